@@ -1,0 +1,1 @@
+"""What labels, costs, measures and metrics mean. Nothing here reads data."""

@@ -1,0 +1,267 @@
+"""Cost matrices: the price of each prediction given each truth."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import polars as pl
+
+from .errors import AggMetricsError, finite_number, preview
+from .labels import Label, Labels, Scale, as_label, as_scale, found_scale, limit_classes
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import ArrayLike, NDArray
+
+    Floats: TypeAlias = NDArray[np.float64]
+
+Costs: TypeAlias = "CostMatrix | ArrayLike"
+
+
+class CostMatrix:
+    """An immutable table of finite costs. **Rows are truth, columns are predictions.**
+
+    Negative entries (gains) and a non-zero diagonal are allowed.
+
+    Args:
+        values: One row per label, and one column per label or action.
+        labels: The classes, in order.
+        actions: What may be decided, when that is not just the classes.
+
+    Examples:
+        >>> am.CostMatrix([[0, 2], [7, 0]], ["ok", "fraud"])
+        CostMatrix (rows: truth, columns: prediction)
+               ok  fraud
+        ok      0      2
+        fraud   7      0
+    """
+
+    __slots__ = ("_actions", "_scale", "_values")
+    _values: Floats
+    _scale: Scale
+    _actions: Scale | None
+
+    def __init__(self, values: ArrayLike, labels: Labels, actions: Labels | None = None) -> None:
+        scale = _dense_scale(labels)
+        columns = None if actions is None else _dense_scale(actions, "actions")
+        table = _finite_table(values)
+        shape = (len(scale), len(columns or scale))
+        if table.shape != shape:
+            raise AggMetricsError(
+                f"The costs have shape {table.shape}, but the labels {scale}"
+                f"{f' and actions {columns}' if columns else ''} need shape {shape}."
+            )
+        self.__setstate__((table, scale, None if columns == scale else columns))
+
+    @classmethod
+    def zero_one(cls, labels: Labels) -> CostMatrix:
+        """Every error costs 1, so the mean cost is the error rate."""
+        return cls._by_distance(labels, lambda gap: gap != 0)
+
+    @classmethod
+    def absolute(cls, labels: Labels) -> CostMatrix:
+        """An error costs its steps, so the mean cost is the MAE."""
+        return cls._by_distance(labels, abs)
+
+    @classmethod
+    def squared(cls, labels: Labels) -> CostMatrix:
+        """An error costs its steps squared, so the mean cost is the MSE."""
+        return cls._by_distance(labels, lambda gap: gap * gap)
+
+    @classmethod
+    def asymmetric(cls, labels: Labels, *, over: float, under: float) -> CostMatrix:
+        """Each step too high costs `over`, and each step too low costs `under`.
+
+        Examples:
+            >>> am.CostMatrix.asymmetric([1, 2, 3], over=3, under=1).to_numpy().tolist()
+            [[0.0, 3.0, 6.0], [1.0, 0.0, 3.0], [2.0, 1.0, 0.0]]
+        """
+        up, down = finite_number("over", over), finite_number("under", under)
+        return cls._by_distance(labels, lambda gap: abs(gap) * ((gap > 0) * up + (gap < 0) * down))
+
+    @classmethod
+    def from_pairs(
+        cls,
+        pairs: Mapping[tuple[Any, Any], float],
+        labels: Labels | None = None,
+        *,
+        actions: Labels | None = None,
+    ) -> CostMatrix:
+        """Build from `{(truth, prediction): cost}`.
+
+        A right answer that is left out costs 0; any other missing pair is an error. Without
+        `labels`, numbers are sorted and text stays in order of appearance, which is not a scale.
+
+        Examples:
+            >>> am.CostMatrix.from_pairs({(0, 1): 2, (1, 0): 7}).to_numpy().tolist()
+            [[0.0, 2.0], [7.0, 0.0]]
+        """
+        if not isinstance(pairs, Mapping) or not all(
+            isinstance(pair, tuple) and len(pair) == 2 for pair in pairs
+        ):
+            raise AggMetricsError("`pairs` must be a mapping like {(truth, prediction): cost}.")
+        prices = {
+            (as_label(truth, "pairs"), as_label(pred, "pairs")): finite_number(
+                f"the cost of {(truth, pred)!r}", cost
+            )
+            for (truth, pred), cost in pairs.items()
+        }
+        classes = [truth for truth, _ in prices]
+        if actions is None:
+            classes += [pred for _, pred in prices]
+        scale = _appearing(classes) if labels is None else _dense_scale(labels)
+        columns = scale if actions is None else _dense_scale(actions, "actions")
+        for truth, pred in prices:
+            scale.position(truth, "The truth of a cost")
+            columns.position(pred, "The prediction of a cost")
+        grid = [[(truth, pred) for pred in columns.labels] for truth in scale.labels]
+        if missing := [(t, p) for row in grid for t, p in row if t != p and (t, p) not in prices]:
+            raise AggMetricsError(
+                f"No cost is given for the (truth, prediction) pairs {preview(missing)}. "
+                "Add them; a missing price is never read as zero."
+            )
+        return cls._on([[prices.get(pair, 0) for pair in row] for row in grid], scale, actions)
+
+    @property
+    def labels(self) -> tuple[Label, ...]:
+        """The classes, one per row."""
+        return self._scale.labels
+
+    @property
+    def actions(self) -> tuple[Label, ...]:
+        """What can be predicted, one per column: the labels, unless actions were given."""
+        return (self._actions or self._scale).labels
+
+    def to_numpy(self) -> Floats:
+        """A copy of the values."""
+        return self._values.copy()
+
+    def to_frame(self) -> pl.DataFrame:
+        """A long table `truth, pred, cost`, in label order."""
+        truth = self._scale.series().to_frame("truth")
+        pred = (self._actions or self._scale).series().to_frame("pred")
+        pairs = truth.join(pred, how="cross", maintain_order="left_right")
+        return pairs.with_columns(cost=pl.Series(self._values.ravel()))
+
+    def __repr__(self) -> str:
+        most = 12
+        rows = [["", *map(str, self.actions[:most])]] + [
+            [str(label), *(f"{cost:.10g}" for cost in costs[:most])]
+            for label, costs in zip(self.labels[:most], self._values, strict=False)
+        ]
+        first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+        lines = [
+            "  ".join([name.ljust(first), *map(str.rjust, row, widths)]) for name, *row in rows
+        ]
+        if max(self._values.shape) > most:
+            lines.append("... {:,} x {:,} in all".format(*self._values.shape))
+        columns = "action" if self._actions else "prediction"
+        return "\n".join([f"CostMatrix (rows: truth, columns: {columns})", *lines])
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, CostMatrix):
+            return NotImplemented
+        same_axes = (self.labels, self.actions) == (other.labels, other.actions)
+        return same_axes and bool((self._values == other._values).all())
+
+    def __hash__(self) -> int:
+        return hash((self.labels, self.actions))
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError("A CostMatrix is immutable; build a new one.")
+
+    def __getstate__(self) -> tuple[Floats, Scale, Scale | None]:
+        return self._values, self._scale, self._actions
+
+    def __setstate__(self, state: tuple[Floats, Scale, Scale | None]) -> None:
+        state[0].flags.writeable = False
+        for name, value in zip(("_values", "_scale", "_actions"), state, strict=True):
+            object.__setattr__(self, name, value)
+
+    @classmethod
+    def _on(cls, values: ArrayLike, scale: Scale, actions: Labels | None = None) -> CostMatrix:
+        """Like the constructor, but remembering whether the labels are in a meaningful order."""
+        matrix = cls(values, scale.labels, actions)
+        object.__setattr__(matrix, "_scale", scale)
+        return matrix
+
+    @classmethod
+    def _by_distance(cls, labels: Labels, price: Callable[[Any], Any]) -> CostMatrix:
+        import numpy as np
+
+        scale = _dense_scale(labels)
+        steps = np.arange(len(scale))
+        return cls._on(price(steps[None, :] - steps[:, None]), scale)
+
+
+def scales_of(costs: CostMatrix) -> tuple[Scale, Scale]:
+    """The scale of the rows and that of the columns."""
+    return costs._scale, costs._actions or costs._scale
+
+
+def has_actions(costs: CostMatrix) -> bool:
+    return costs._actions is not None
+
+
+def check_costs(costs: Costs, labels: Scale | None) -> CostMatrix | Floats:
+    """Settle what can be settled at the call. A bare array without labels waits for a dtype."""
+    if isinstance(costs, CostMatrix):
+        return costs if labels is None else _reordered(costs, labels)
+    table = _finite_table(costs)
+    if table.ndim != 2 or table.shape[0] != table.shape[1]:
+        raise AggMetricsError(
+            f"`costs` must be a CostMatrix or a square array, got shape {table.shape}."
+        )
+    limit_classes(len(table), "`costs`", dense=True)
+    return table if labels is None else CostMatrix(table, labels.labels)
+
+
+def labelled_costs(costs: CostMatrix | Floats, implied: Scale | None) -> CostMatrix:
+    """Give a bare array the labels that a dtype implies, else 0..m-1."""
+    if isinstance(costs, CostMatrix):
+        return costs
+    return CostMatrix(costs, implied.labels if implied else range(len(costs)))
+
+
+def _reordered(costs: CostMatrix, scale: Scale) -> CostMatrix:
+    if scale == costs._scale:
+        return costs
+    if missing := [label for label in scale.labels if label not in costs._scale]:
+        raise AggMetricsError(
+            f"`costs` has no prices for the labels {preview(missing)}; its own are {costs._scale}."
+        )
+    places = [costs._scale.positions[label] for label in scale.labels]
+    if costs._actions:
+        return CostMatrix._on(costs._values[places], scale, costs.actions)
+    return CostMatrix._on(costs._values[places][:, places], scale)
+
+
+def _dense_scale(labels: Labels, argument: str = "labels") -> Scale:
+    scale = as_scale(labels, argument)
+    limit_classes(len(scale), f"`{argument}`", dense=True)
+    return scale
+
+
+def _appearing(labels: Iterable[Label]) -> Scale:
+    scale = _dense_scale(list(dict.fromkeys(labels)))
+    return Scale(scale.labels, ordered=False) if scale.kind == "text" else found_scale(scale.labels)
+
+
+def _finite_table(values: ArrayLike) -> Floats:
+    import numpy as np
+
+    if hasattr(values, "columns") or isinstance(values, Mapping):
+        raise AggMetricsError(
+            f"The costs are a {type(values).__name__}, whose own labels would be ignored. Use "
+            "CostMatrix.from_frame or CostMatrix.from_pairs, or pass a plain array."
+        )
+    try:
+        table = np.array(values, dtype=np.float64, order="C")
+    except (TypeError, ValueError) as error:
+        raise AggMetricsError(
+            f"The costs must be a table of numbers with rows of equal length ({error})."
+        ) from None
+    if not np.isfinite(table).all():
+        raise AggMetricsError(f"The costs must be finite, got {table[~np.isfinite(table)][0]}.")
+    return table + 0.0  # no negative zeros

@@ -1,0 +1,158 @@
+"""Metrics: what each one computes from a group's sums, and what is known about it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from . import agreement
+from .averaging import Average, Undefined, as_average, averaged, observed_parts, pooled
+from .errors import AggMetricsError, finite_number, one_of
+from .labels import Label, as_label
+from .measures import Measure, as_measure
+from .parts import ELEMENT, field
+from .sums import TASKS, LabelSums, Loss, Rows, Sums, Task
+
+
+@dataclass(frozen=True)
+class MatrixMetric:
+    """A metric of single-label rows. With a `loss` and no `formula`, the mean of that loss."""
+
+    name: str
+    greater_is_better: bool
+    bounds: tuple[float, float]
+    loss: Loss | None = None
+    formula: Callable[[LabelSums], pl.Expr] | None = None
+    ordered: bool = False
+    priced: bool = False
+
+    def value(self, sums: Sums, undefined: Undefined) -> pl.Expr:
+        if not isinstance(sums, LabelSums):
+            raise AggMetricsError(
+                f"{self.name} needs one true and one predicted class per row. For label sets use "
+                "subset_accuracy or an averaged measure such as macro_f1."
+            )
+        if self.formula:
+            return self.formula(sums)
+        assert self.loss
+        return sums.mean(self.loss, staked=self.priced)
+
+
+@dataclass(frozen=True)
+class MeasureMetric:
+    """A measure with its average, or with the one part that it scores."""
+
+    name: str
+    measure: Measure
+    task: Task
+    average: Average | None
+    part: Label | None = None
+
+    loss = None
+    priced = False
+
+    @property
+    def greater_is_better(self) -> bool:
+        return self.measure.greater_is_better
+
+    @property
+    def ordered(self) -> bool:
+        return self.task == "ordinal"
+
+    def value(self, sums: Sums, undefined: Undefined) -> pl.Expr:
+        if self.average is None:
+            return pooled(sums.parts(self.task, self.part), self.measure, undefined)
+        return averaged(sums, self.measure, self.task, self.average, undefined)
+
+
+Metric = MatrixMetric | MeasureMetric
+
+
+def measure_metric(
+    measure: str | Measure, average: Average | None, task: Task, positive: Any = None
+) -> MeasureMetric:
+    """The metric that the keywords of `measure` describe. With no average it is the macro one."""
+    found = as_measure(measure)
+    one_of("task", task, TASKS)
+    if positive is None:
+        chosen = as_average("macro" if average is None else average)
+        name = f"{'ordinal_' if task == 'ordinal' else ''}{chosen}_{found.name}"
+        return MeasureMetric(name, found, task, chosen)
+    if average is not None or task == "ordinal":
+        other = "`task='ordinal'`" if average is None else f"`average={average!r}`"
+        raise AggMetricsError(
+            f"`positive` scores one class against the rest, so it cannot go with {other}. "
+            "Leave one of them out."
+        )
+    return MeasureMetric(found.name, found, task, None, as_label(positive, "positive"))
+
+
+def within(steps: float) -> MatrixMetric:
+    most = finite_number("steps", steps, least=0)
+    return MatrixMetric(
+        f"within_{most:.12g}", True, _SHARE, lambda rows: rows.gap.abs() <= most, ordered=True
+    )
+
+
+def _cost(rows: Rows) -> pl.Expr:
+    assert rows.cost is not None
+    return rows.cost
+
+
+def _macro_mae(sums: LabelSums) -> pl.Expr:
+    seen = observed_parts() if sums.resampled else ELEMENT
+    per_class = field("distance") / (ELEMENT.tp + ELEMENT.fn)
+    return sums.distances().list.agg(per_class.filter(seen.tp + seen.fn > 0).mean())
+
+
+def _right(rows: Rows) -> pl.Expr:
+    return rows.right
+
+
+def _over(rows: Rows) -> pl.Expr:
+    return rows.pred > rows.truth
+
+
+def _under(rows: Rows) -> pl.Expr:
+    return rows.pred < rows.truth
+
+
+_SHARE, _STEPS, _SIGNED, _ANY = (0.0, 1.0), (0.0, math.inf), (-1.0, 1.0), (-math.inf, math.inf)
+
+MATRIX_METRICS = {
+    metric.name: metric
+    for metric in (
+        MatrixMetric("accuracy", True, _SHARE, _right),
+        MatrixMetric("mae", False, _STEPS, lambda rows: rows.gap.abs(), ordered=True),
+        MatrixMetric("macro_mae", False, _STEPS, formula=_macro_mae, ordered=True),
+        MatrixMetric(
+            "mse", False, _STEPS, lambda rows: rows.gap.cast(pl.Float64) ** 2, ordered=True
+        ),
+        within(1),
+        MatrixMetric("over_rate", False, _SHARE, _over, ordered=True),
+        MatrixMetric("under_rate", False, _SHARE, _under, ordered=True),
+        MatrixMetric(
+            "cost", False, _ANY, _cost, lambda sums: sums.total(_cost, staked=True), priced=True
+        ),
+        MatrixMetric("mean_cost", False, _ANY, _cost, priced=True),
+        MatrixMetric("cohen_kappa", True, _SIGNED, formula=agreement.cohen_kappa),
+        MatrixMetric("linear_kappa", True, _SIGNED, formula=agreement.linear_kappa, ordered=True),
+        MatrixMetric(
+            "quadratic_kappa", True, _SIGNED, formula=agreement.quadratic_kappa, ordered=True
+        ),
+        MatrixMetric("matthews_corrcoef", True, _SIGNED, formula=agreement.matthews),
+    )
+}
+
+ERROR_SIZES: dict[str, Loss] = {
+    "right": _right,
+    "one_off": lambda rows: rows.gap.abs() == 1,
+    "further_off": lambda rows: rows.gap.abs() > 1,
+    "over": _over,
+    "under": _under,
+}
+"""The fields of `errors`."""

@@ -1,0 +1,108 @@
+"""The four confusion counts of each class and each threshold, derived from sums per class.
+
+The derivations are written once for any array type: lists in a Polars expression, and NumPy
+arrays for tables of counts. With fractional weights a subtraction can leave dust where the true
+count is zero, and 0/0 would turn into a number. So each count is capped by the margins that it
+belongs to, which are exactly zero when no row is in them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+
+import polars as pl
+
+T = TypeVar("T", bound=Any)
+
+CELLS = ("tp", "fp", "fn", "tn")
+DUST = 1e-14
+"""A difference this small, relative to the sums that made it, is rounding error."""
+
+
+class Parts(NamedTuple, Generic[T]):
+    """Confusion counts, one element per part."""
+
+    tp: T
+    fp: T
+    fn: T
+    tn: T
+
+
+class Axis(Protocol[T]):
+    """Operations along the classes of one group, which stand in scale order."""
+
+    def total(self, values: T) -> T:
+        """The sum over all classes."""
+
+    def up_to(self, values: T) -> T:
+        """For each class, the sum over it and the classes before it."""
+
+    def beyond(self, values: T) -> T:
+        """For each class, the sum over the classes after it."""
+
+    def least(self, *values: T) -> T:
+        """The elementwise minimum."""
+
+
+def field(name: str) -> pl.Expr:
+    """A field of the current element, inside `list.eval` or `list.agg`."""
+    return pl.element().struct.field(name)
+
+
+def record(fields: Mapping[str, pl.Expr]) -> pl.Expr:
+    """A struct of those fields."""
+    return pl.struct(value.alias(name) for name, value in fields.items())
+
+
+ELEMENT = Parts(*map(field, CELLS))
+
+
+def class_parts(axis: Axis[T], tp: T, fp: T, fn: T) -> Parts[T]:
+    """Each class against the rest."""
+    wrong = axis.total(fn)
+    wrong_elsewhere = axis.least(wrong - fn - fp, axis.total(fp) - fp - fn)
+    return Parts(tp, fp, fn, axis.total(tp) - tp + _swept(wrong_elsewhere, wrong))
+
+
+def threshold_parts(axis: Axis[T], tp: T, fp: T, fn: T, lower: T) -> Parts[T]:
+    """Each class's question "is it above this one?". The caller drops the last.
+
+    `lower` sums, per class, the wrong rows in which it is the lower of truth and prediction.
+    """
+    wrong = axis.total(fn)
+    truth_below, pred_below = axis.up_to(fn), axis.up_to(fp)
+    both_below = axis.least(axis.up_to(fn + fp - lower), truth_below, pred_below)
+    both_above = axis.beyond(lower)
+    return Parts(
+        axis.beyond(tp) + both_above,
+        _swept(axis.least(truth_below - both_below, axis.beyond(fp) - both_above), wrong),
+        _swept(axis.least(pred_below - both_below, axis.beyond(fn) - both_above), wrong),
+        axis.up_to(tp) + _swept(both_below, wrong),
+    )
+
+
+def _swept(difference: T, size: T) -> T:
+    swept: T = abs(difference) * (difference > size * DUST)
+    return swept
+
+
+class ListAxis:
+    """`Axis` inside `list.eval`."""
+
+    def total(self, values: pl.Expr) -> pl.Expr:
+        return values.sum()
+
+    def up_to(self, values: pl.Expr) -> pl.Expr:
+        return values.cum_sum()
+
+    def beyond(self, values: pl.Expr) -> pl.Expr:
+        return values.cum_sum(reverse=True) - values
+
+    def least(self, *values: pl.Expr) -> pl.Expr:
+        return pl.min_horizontal(values)
+
+
+def binary_parts(truth: pl.Expr, pred: pl.Expr) -> Parts[pl.Expr]:
+    """Which cell each row of two Booleans is in. A row with a null is true in none."""
+    return Parts(truth & pred, ~truth & pred, truth & ~pred, ~truth & ~pred)

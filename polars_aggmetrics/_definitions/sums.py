@@ -1,0 +1,143 @@
+"""What a metric may ask of its data.
+
+Every metric is written against `Sums`. Raw rows, a table of counts and a bootstrap replicate each
+provide it, and so share one definition of each metric.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, TypeAlias
+
+import polars as pl
+
+from .labels import Label, Scale
+from .parts import ELEMENT, Parts
+
+Task: TypeAlias = Literal["multiclass", "ordinal", "multilabel"]
+TASKS: tuple[Task, ...] = ("multiclass", "ordinal", "multilabel")
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Truth and prediction as positions on the scale, null in rows that are not scored."""
+
+    truth: pl.Expr
+    pred: pl.Expr
+    cost: pl.Expr | None = None
+
+    @property
+    def right(self) -> pl.Expr:
+        return self.truth == self.pred
+
+    @property
+    def gap(self) -> pl.Expr:
+        """Steps by which the prediction is too high."""
+        return self.pred - self.truth
+
+
+Loss: TypeAlias = Callable[[Rows], pl.Expr]
+PartsValue: TypeAlias = Callable[[Parts[pl.Expr]], pl.Expr]
+
+
+class Tally(NamedTuple):
+    """A sum per key: each row adds its weight times `amount` to the sum for its `key`."""
+
+    key: pl.Expr
+    amount: pl.Expr
+
+
+def class_tallies(rows: Rows) -> dict[str, Tally]:
+    """The sums from which every class's four counts follow."""
+    return {
+        "tp": Tally(rows.truth, rows.right),
+        "fp": Tally(rows.pred, ~rows.right),
+        "fn": Tally(rows.truth, ~rows.right),
+    }
+
+
+def lower_tally(rows: Rows) -> Tally:
+    """The one further sum that thresholds need."""
+    return Tally(pl.min_horizontal(rows.truth, rows.pred), ~rows.right)
+
+
+def distance_tally(rows: Rows) -> Tally:
+    """Steps of error per true class."""
+    return Tally(rows.truth, rows.gap.abs())
+
+
+def weighted_mean(values: pl.Expr, weight: pl.Expr | None) -> pl.Expr:
+    """The mean of the values that are not null. A NaN among them makes it NaN."""
+    if weight is None:
+        return values.mean()
+    return (values * weight).sum() / pl.when(values.is_not_null()).then(weight).sum()
+
+
+class Sums(ABC):
+    """The weighted sums of a group. Each method gives one value per group."""
+
+    scale: Scale | None
+    resampled = False
+    """Whether each part also has an `observed` struct: its counts before resampling."""
+
+    @abstractmethod
+    def parts(self, task: Task, only: Label | None = None) -> pl.Expr:
+        """A list of struct `position, tp, fp, fn, tn`: every part, or just that of label `only`."""
+
+    @abstractmethod
+    def mean_over_rows(self, task: Task, value: PartsValue) -> pl.Expr:
+        """The mean over rows of a function of each row's own four counts, skipping nulls."""
+
+
+class LabelSums(Sums):
+    """The sums of rows that have one true and one predicted class."""
+
+    @abstractmethod
+    def total(self, loss: Loss, *, staked: bool = False) -> pl.Expr:
+        """The weighted sum of a per-row loss."""
+
+    @abstractmethod
+    def mean(self, loss: Loss, *, staked: bool = False) -> pl.Expr:
+        """That sum over the weight of the rows whose loss is not null."""
+
+    @abstractmethod
+    def distances(self) -> pl.Expr:
+        """The multiclass `parts`, with the `distance_tally` as a field `distance`."""
+
+    def mean_of_table(self, loss: Loss) -> pl.Expr:
+        """`mean`, for a loss that is dear enough to work out once per pair of classes."""
+        return self.mean(loss)
+
+    def mean_over_rows(self, task: Task, value: PartsValue) -> pl.Expr:
+        if self.scale is None:
+            return self._mean_over_seen_classes(value)
+        size = pl.lit(float(len(self.scale)))
+
+        def loss(rows: Rows) -> pl.Expr:
+            own = _ordinal_row(rows, size) if task == "ordinal" else _one_hot_row(rows.right, size)
+            return pl.when(rows.right.is_not_null()).then(value(own))
+
+        return self.mean_of_table(loss)
+
+    def _mean_over_seen_classes(self, value: PartsValue) -> pl.Expr:
+        """Rows are of two sorts, right and wrong, once the group's classes have been counted."""
+        tp, _, fn, _ = ELEMENT
+        right = (tp * 0 == 0).append(fn * 0 != 0)
+        weight = tp.append(fn)
+        values = value(_one_hot_row(right, tp.len().cast(pl.Float64)))
+        return self.parts("multiclass").list.agg(
+            weighted_mean(values, pl.when(weight > 0).then(weight))
+        )
+
+
+def _one_hot_row(right: pl.Expr, size: pl.Expr) -> Parts[pl.Expr]:
+    hit = right.cast(pl.Float64)
+    return Parts(hit, 1 - hit, 1 - hit, (size - 2 + hit).clip(lower_bound=0))
+
+
+def _ordinal_row(rows: Rows, size: pl.Expr) -> Parts[pl.Expr]:
+    truth, pred = rows.truth.cast(pl.Float64), rows.pred.cast(pl.Float64)
+    shared = pl.min_horizontal(truth, pred)
+    return Parts(shared, pred - shared, truth - shared, size - 1 - (truth + pred - shared))

@@ -1,0 +1,1 @@
+"""Lazy Polars expressions over rows. Nothing here collects or reads a file."""

@@ -1,0 +1,553 @@
+"""The `agg` expression namespace: every public signature and its documentation."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Literal
+
+import polars as pl
+
+from .._definitions.averaging import Average, Undefined
+from .._definitions.costs import Costs
+from .._definitions.errors import one_of
+from .._definitions.labels import Label, Labels
+from .._definitions.measures import Measure, f_measure
+from .._definitions.metrics import MATRIX_METRICS, measure_metric, within
+from .._definitions.sums import Task
+from . import aggregates, decisions, dominance, tables
+from .planning import IntoExpr
+
+
+@pl.api.register_expr_namespace("agg")
+class AggNamespace:
+    """The methods of `pl.col("pred").agg`.
+
+    The receiver is the prediction and the first argument is the truth, as a name or an
+    expression. Every aggregate takes `labels=`, the classes in order, and `weight=`, a sample
+    weight. The output is named `<prediction column>_<metric name>`.
+    """
+
+    def __init__(self, expr: pl.Expr) -> None:
+        self._expr = expr
+
+    def cost(
+        self,
+        truth: IntoExpr,
+        costs: Costs,
+        *,
+        labels: Labels | None = None,
+        weight: IntoExpr | None = None,
+        stake: IntoExpr | None = None,
+    ) -> pl.Expr:
+        """The **sum** of `costs[truth, prediction]` over the scored rows.
+
+        `stake` multiplies a row's cost, such as by an order's value.
+
+        Examples:
+            >>> cost = pl.col("pred").agg.cost("grade", costs)
+            >>> wines.group_by("shop").agg(cost).sort("shop")
+            shape: (2, 2)
+            ┌──────┬───────────┐
+            │ shop ┆ pred_cost │
+            │ ---  ┆ ---       │
+            │ str  ┆ f64       │
+            ╞══════╪═══════════╡
+            │ east ┆ 3.0       │
+            │ west ┆ 5.0       │
+            └──────┴───────────┘
+        """
+        return aggregates.priced("cost", self._expr, truth, costs, labels, weight, stake)
+
+    def mean_cost(
+        self,
+        truth: IntoExpr,
+        costs: Costs,
+        *,
+        labels: Labels | None = None,
+        weight: IntoExpr | None = None,
+        stake: IntoExpr | None = None,
+    ) -> pl.Expr:
+        """`cost` over the scored weight. The stake stays out of the denominator.
+
+        Examples:
+            >>> wines.select(pl.col("pred").agg.mean_cost("grade", costs)).to_dicts()
+            [{'pred_mean_cost': 1.3333333333333333}]
+        """
+        return aggregates.priced("mean_cost", self._expr, truth, costs, labels, weight, stake)
+
+    def accuracy(
+        self, truth: IntoExpr, *, labels: Labels | None = None, weight: IntoExpr | None = None
+    ) -> pl.Expr:
+        """The share of rows that are exactly right.
+
+        Examples:
+            >>> wines.select(pl.col("pred").agg.accuracy("grade")).to_dicts()
+            [{'pred_accuracy': 0.5}]
+        """
+        return aggregates.score(self._expr, truth, MATRIX_METRICS["accuracy"], labels, weight)
+
+    def mae(
+        self,
+        truth: IntoExpr,
+        *,
+        average: Literal["micro", "macro"] | None = None,
+        labels: Labels | None = None,
+        weight: IntoExpr | None = None,
+    ) -> pl.Expr:
+        """The mean absolute error, in steps along the labels.
+
+        `average="macro"` takes it per true class that is present, then the mean of those.
+
+        Examples:
+            >>> wines.select(pl.col("pred").agg.mae("grade", average="macro")).to_dicts()
+            [{'pred_macro_mae': 0.6666666666666666}]
+        """
+        macro = one_of("average", average, (None, "micro", "macro")) == "macro"
+        metric = MATRIX_METRICS["macro_mae" if macro else "mae"]
+        return aggregates.score(self._expr, truth, metric, labels, weight)
+
+    def mse(
+        self, truth: IntoExpr, *, labels: Labels | None = None, weight: IntoExpr | None = None
+    ) -> pl.Expr:
+        """The mean squared error, in steps along the labels.
+
+        Examples:
+            >>> wines.select(pl.col("pred").agg.mse("grade")).to_dicts()
+            [{'pred_mse': 1.0}]
+        """
+        return aggregates.score(self._expr, truth, MATRIX_METRICS["mse"], labels, weight)
+
+    def within(
+        self,
+        truth: IntoExpr,
+        steps: float = 1,
+        *,
+        labels: Labels | None = None,
+        weight: IntoExpr | None = None,
+    ) -> pl.Expr:
+        """The share of rows that are at most `steps` off.
+
+        Examples:
+            >>> wines.select(pl.col("pred").agg.within("grade", 1)).to_dicts()
+            [{'pred_within_1': 0.8333333333333334}]
+        """
+        return aggregates.score(self._expr, truth, within(steps), labels, weight)
+
+    def over_rate(
+        self, truth: IntoExpr, *, labels: Labels | None = None, weight: IntoExpr | None = None
+    ) -> pl.Expr:
+        """The share of rows that are predicted too high.
+
+        Examples:
+            >>> wines.select(pl.col("pred").agg.over_rate("grade")).to_dicts()
+            [{'pred_over_rate': 0.3333333333333333}]
+        """
+        return aggregates.score(self._expr, truth, MATRIX_METRICS["over_rate"], labels, weight)
+
+    def under_rate(
+        self, truth: IntoExpr, *, labels: Labels | None = None, weight: IntoExpr | None = None
+    ) -> pl.Expr:
+        """The share of rows that are predicted too low.
+
+        Examples:
+            >>> wines.select(pl.col("pred").agg.under_rate("grade")).to_dicts()
+            [{'pred_under_rate': 0.16666666666666666}]
+        """
+        return aggregates.score(self._expr, truth, MATRIX_METRICS["under_rate"], labels, weight)
+
+    def errors(
+        self, truth: IntoExpr, *, labels: Labels | None = None, weight: IntoExpr | None = None
+    ) -> pl.Expr:
+        """A struct of counts: `right`, `one_off`, `further_off`, `over` and `under`.
+
+        Examples:
+            >>> wines.select(pl.col("pred").agg.errors("grade")).item()
+            {'right': 3, 'one_off': 2, 'further_off': 1, 'over': 2, 'under': 1}
+        """
+        return tables.errors(self._expr, truth, labels, weight)
+
+    def n_scored(
+        self, truth: IntoExpr, *, labels: Labels | None = None, weight: IntoExpr | None = None
+    ) -> pl.Expr:
+        """The rows that have both a truth and a prediction; with `weight`, their weight.
+
+        Examples:
+            >>> wines.select(pl.col("pred").agg.n_scored("grade")).to_dicts()
+            [{'pred_n_scored': 6}]
+        """
+        return tables.n_scored(self._expr, truth, labels, weight)
+
+    def measure(
+        self,
+        truth: IntoExpr,
+        measure: str | Measure,
+        *,
+        average: Average | None = None,
+        task: Task = "multiclass",
+        positive: Label | None = None,
+        undefined: Undefined = "exclude",
+        labels: Labels | None = None,
+        weight: IntoExpr | None = None,
+    ) -> pl.Expr:
+        """Any measure, averaged over the parts of a task or for one class.
+
+        `macro_mcc` and `macro_kappa` average one-against-rest values. For the whole matrix, use
+        `matthews_corrcoef` and `cohen_kappa`.
+
+        Args:
+            truth: The true labels.
+            measure: A name or alias from `am.measures()`, or an `am.Measure`.
+            average: `"macro"`, `"weighted"`, `"micro"` or `"exemplar"` (also `"samples"`). Left
+                out, it is `"macro"`, except that Boolean columns imply `positive=True`.
+            task: `"multiclass"`, `"ordinal"` or `"multilabel"`.
+            positive: Score this one class against the rest.
+            undefined: What to do with a part that is 0/0: `"exclude"` it, count it as `"zero"`
+                or `"one"`, or make the result `"null"`.
+            labels: The classes, in order.
+            weight: A sample weight.
+
+        Examples:
+            >>> wines.select(pl.col("pred").agg.measure("grade", "mcc", average="micro")).to_dicts()
+            [{'pred_micro_mcc': 0.25}]
+        """
+        metric = measure_metric(measure, average, task, positive)
+        chosen = average is not None or positive is not None
+        return aggregates.score(
+            self._expr, truth, metric, labels, weight, undefined=undefined, average_given=chosen
+        )
+
+    def precision(
+        self,
+        truth: IntoExpr,
+        *,
+        average: Average | None = None,
+        task: Task = "multiclass",
+        positive: Label | None = None,
+        undefined: Undefined = "exclude",
+        labels: Labels | None = None,
+        weight: IntoExpr | None = None,
+    ) -> pl.Expr:
+        """`measure` for `tp / (tp + fp)`.
+
+        Examples:
+            >>> wines.select(pl.col("pred").agg.precision("grade", positive=2)).to_dicts()
+            [{'pred_precision': 0.5}]
+        """
+        return self.measure(
+            truth,
+            "precision",
+            average=average,
+            task=task,
+            positive=positive,
+            undefined=undefined,
+            labels=labels,
+            weight=weight,
+        )
+
+    def recall(
+        self,
+        truth: IntoExpr,
+        *,
+        average: Average | None = None,
+        task: Task = "multiclass",
+        positive: Label | None = None,
+        undefined: Undefined = "exclude",
+        labels: Labels | None = None,
+        weight: IntoExpr | None = None,
+    ) -> pl.Expr:
+        """`measure` for `tp / (tp + fn)`.
+
+        Examples:
+            >>> wines.select(pl.col("pred").agg.recall("grade", average="weighted")).to_dicts()
+            [{'pred_weighted_recall': 0.5}]
+        """
+        return self.measure(
+            truth,
+            "recall",
+            average=average,
+            task=task,
+            positive=positive,
+            undefined=undefined,
+            labels=labels,
+            weight=weight,
+        )
+
+    def specificity(
+        self,
+        truth: IntoExpr,
+        *,
+        average: Average | None = None,
+        task: Task = "multiclass",
+        positive: Label | None = None,
+        undefined: Undefined = "exclude",
+        labels: Labels | None = None,
+        weight: IntoExpr | None = None,
+    ) -> pl.Expr:
+        """`measure` for `tn / (tn + fp)`.
+
+        Examples:
+            >>> wines.select(pl.col("pred").agg.specificity("grade", positive=1)).to_dicts()
+            [{'pred_specificity': 0.75}]
+        """
+        return self.measure(
+            truth,
+            "specificity",
+            average=average,
+            task=task,
+            positive=positive,
+            undefined=undefined,
+            labels=labels,
+            weight=weight,
+        )
+
+    def f1(
+        self,
+        truth: IntoExpr,
+        *,
+        average: Average | None = None,
+        task: Task = "multiclass",
+        positive: Label | None = None,
+        undefined: Undefined = "exclude",
+        labels: Labels | None = None,
+        weight: IntoExpr | None = None,
+    ) -> pl.Expr:
+        """`measure` for `2 tp / (2 tp + fp + fn)`.
+
+        Examples:
+            >>> wines.select(pl.col("pred").agg.f1("grade", average="micro")).to_dicts()
+            [{'pred_micro_f1': 0.5}]
+        """
+        return self.measure(
+            truth,
+            "f1",
+            average=average,
+            task=task,
+            positive=positive,
+            undefined=undefined,
+            labels=labels,
+            weight=weight,
+        )
+
+    def jaccard(
+        self,
+        truth: IntoExpr,
+        *,
+        average: Average | None = None,
+        task: Task = "multiclass",
+        positive: Label | None = None,
+        undefined: Undefined = "exclude",
+        labels: Labels | None = None,
+        weight: IntoExpr | None = None,
+    ) -> pl.Expr:
+        """`measure` for `tp / (tp + fp + fn)`.
+
+        Examples:
+            >>> wines.select(pl.col("pred").agg.jaccard("grade", positive=3)).to_dicts()
+            [{'pred_jaccard': 0.3333333333333333}]
+        """
+        return self.measure(
+            truth,
+            "jaccard",
+            average=average,
+            task=task,
+            positive=positive,
+            undefined=undefined,
+            labels=labels,
+            weight=weight,
+        )
+
+    def fbeta(
+        self,
+        truth: IntoExpr,
+        beta: float,
+        *,
+        average: Average | None = None,
+        task: Task = "multiclass",
+        positive: Label | None = None,
+        undefined: Undefined = "exclude",
+        labels: Labels | None = None,
+        weight: IntoExpr | None = None,
+    ) -> pl.Expr:
+        """`measure` for the F-measure in which recall counts `beta` times as much as precision.
+
+        Examples:
+            >>> wines.select(pl.col("pred").agg.fbeta("grade", 3, positive=3)).to_dicts()
+            [{'pred_f3': 0.5}]
+        """
+        return self.measure(
+            truth,
+            f_measure(beta),
+            average=average,
+            task=task,
+            positive=positive,
+            undefined=undefined,
+            labels=labels,
+            weight=weight,
+        )
+
+    def cohen_kappa(
+        self,
+        truth: IntoExpr,
+        *,
+        weighting: Literal["linear", "quadratic"] | None = None,
+        labels: Labels | None = None,
+        weight: IntoExpr | None = None,
+    ) -> pl.Expr:
+        """Cohen's kappa of the whole matrix; `weighting` prices a disagreement by its steps.
+
+        Examples:
+            >>> wines.select(pl.col("pred").agg.cohen_kappa("grade", weighting="linear")).to_dicts()
+            [{'pred_linear_kappa': 0.25}]
+        """
+        name = one_of("weighting", weighting, (None, "linear", "quadratic")) or "cohen"
+        return aggregates.score(self._expr, truth, MATRIX_METRICS[f"{name}_kappa"], labels, weight)
+
+    def matthews_corrcoef(
+        self, truth: IntoExpr, *, labels: Labels | None = None, weight: IntoExpr | None = None
+    ) -> pl.Expr:
+        """The Matthews correlation of the whole matrix.
+
+        Examples:
+            >>> wines.select(pl.col("pred").agg.matthews_corrcoef("grade")).to_dicts()
+            [{'pred_matthews_corrcoef': 0.25}]
+        """
+        return aggregates.score(
+            self._expr, truth, MATRIX_METRICS["matthews_corrcoef"], labels, weight
+        )
+
+    def confusion(
+        self, truth: IntoExpr, *, labels: Labels | None = None, weight: IntoExpr | None = None
+    ) -> pl.Expr:
+        """A list of struct `truth, pred, count`: every cell, in label order.
+
+        Examples:
+            >>> wines.select(pl.col("pred").agg.confusion("grade")).item().to_list()[:2]
+            [{'truth': 1, 'pred': 1, 'count': 1}, {'truth': 1, 'pred': 2, 'count': 1}]
+        """
+        return tables.confusion(self._expr, truth, labels, weight)
+
+    def per_class(
+        self,
+        truth: IntoExpr,
+        measures: str | Measure | Iterable[str | Measure] = (),
+        *,
+        labels: Labels | None = None,
+        weight: IntoExpr | None = None,
+    ) -> pl.Expr:
+        """A list of struct `label, tp, fp, fn, tn`, with a further field per measure.
+
+        Examples:
+            >>> table = pl.col("pred").agg.per_class("grade", ["recall"])
+            >>> wines.select(table.explode().struct.unnest())
+            shape: (3, 6)
+            ┌───────┬─────┬─────┬─────┬─────┬────────┐
+            │ label ┆ tp  ┆ fp  ┆ fn  ┆ tn  ┆ recall │
+            │ ---   ┆ --- ┆ --- ┆ --- ┆ --- ┆ ---    │
+            │ i64   ┆ i64 ┆ i64 ┆ i64 ┆ i64 ┆ f64    │
+            ╞═══════╪═════╪═════╪═════╪═════╪════════╡
+            │ 1     ┆ 1   ┆ 1   ┆ 1   ┆ 3   ┆ 0.5    │
+            │ 2     ┆ 1   ┆ 1   ┆ 1   ┆ 3   ┆ 0.5    │
+            │ 3     ┆ 1   ┆ 1   ┆ 1   ┆ 3   ┆ 0.5    │
+            └───────┴─────┴─────┴─────┴─────┴────────┘
+        """
+        return tables.per_part("multiclass", self._expr, truth, measures, labels, weight)
+
+    def per_threshold(
+        self,
+        truth: IntoExpr,
+        measures: str | Measure | Iterable[str | Measure] = (),
+        *,
+        labels: Labels | None = None,
+        weight: IntoExpr | None = None,
+    ) -> pl.Expr:
+        """Like `per_class`, for each question "is it `above` this label?".
+
+        Examples:
+            >>> table = pl.col("pred").agg.per_threshold("grade", ["recall"], labels=[1, 2, 3])
+            >>> wines.select(table.explode().struct.unnest())
+            shape: (2, 6)
+            ┌───────┬─────┬─────┬─────┬─────┬────────┐
+            │ above ┆ tp  ┆ fp  ┆ fn  ┆ tn  ┆ recall │
+            │ ---   ┆ --- ┆ --- ┆ --- ┆ --- ┆ ---    │
+            │ i64   ┆ i64 ┆ i64 ┆ i64 ┆ i64 ┆ f64    │
+            ╞═══════╪═════╪═════╪═════╪═════╪════════╡
+            │ 1     ┆ 3   ┆ 1   ┆ 1   ┆ 1   ┆ 0.75   │
+            │ 2     ┆ 1   ┆ 1   ┆ 1   ┆ 3   ┆ 0.5    │
+            └───────┴─────┴─────┴─────┴─────┴────────┘
+        """
+        return tables.per_part("ordinal", self._expr, truth, measures, labels, weight)
+
+    def dominance(
+        self,
+        truth: IntoExpr,
+        other: IntoExpr,
+        *,
+        task: Task = "multiclass",
+        labels: Labels | None = None,
+        weight: IntoExpr | None = None,
+    ) -> pl.Expr:
+        """Whether this model's errors are nowhere larger than `other`'s, and somewhere smaller.
+
+        An Enum of `dominates`, `dominated`, `equivalent` and `incomparable`, judged on rows where
+        both are scored. Multiclass compares the off-diagonal cells; the other tasks compare each
+        part's `fp` and `fn`.
+
+        Examples:
+            >>> wines.select(pl.col("pred").agg.dominance("grade", other="grade")).to_dicts()
+            [{'pred_dominance': 'dominated'}]
+        """
+        return dominance.dominance(self._expr, truth, other, task, labels, weight)
+
+    def row_cost(
+        self,
+        truth: IntoExpr,
+        costs: Costs,
+        *,
+        labels: Labels | None = None,
+        stake: IntoExpr | None = None,
+    ) -> pl.Expr:
+        """Each row's `costs[truth, prediction]`, times its stake; null where it is not scored.
+
+        Examples:
+            >>> wines.select(pl.col("pred").agg.row_cost("grade", costs)).to_series().to_list()
+            [0.0, 3.0, 0.0, 3.0, 0.0, 2.0]
+        """
+        return aggregates.priced("row_cost", self._expr, truth, costs, labels, None, stake)
+
+    def splits(self, labels: Labels | None = None) -> pl.Expr:
+        """Each row's ordinal encoding: a struct of Booleans `above_<label>`.
+
+        Examples:
+            >>> wines.select(pl.col("pred").agg.splits([1, 2, 3])).item(1, 0)
+            {'above_1': True, 'above_2': False}
+        """
+        return decisions.splits(self._expr, labels)
+
+    def argmax(self, labels: Labels) -> pl.Expr:
+        """On probabilities: the likeliest label, the earliest on a tie.
+
+        Examples:
+            >>> wines.select(pl.col("proba").agg.argmax([1, 2, 3])).to_series().to_list()
+            [1, 2, 2, 3, 3, 1]
+        """
+        return decisions.argmax(self._expr, labels)
+
+    def expected_costs(self, costs: Costs, *, labels: Labels | None = None) -> pl.Expr:
+        """On probabilities: a struct with each prediction's `sum_j p_j * costs[j, k]`.
+
+        Examples:
+            >>> wines.select(pl.col("proba").agg.expected_costs(costs)).item(0, 0)
+            {'1': 0.25, '2': 2.25, '3': 5.25}
+        """
+        return decisions.expected_costs(self._expr, costs, labels)
+
+    def decide(self, costs: Costs, *, labels: Labels | None = None) -> pl.Expr:
+        """On probabilities: the prediction of least expected cost.
+
+        Among those within a relative 1e-9 of the least, it is the earliest.
+
+        Examples:
+            >>> wines.select(pl.col("proba").agg.decide(costs)).to_series().to_list()
+            [1, 1, 2, 2, 3, 1]
+        """
+        return decisions.decide(self._expr, costs, labels)

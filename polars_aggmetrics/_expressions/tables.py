@@ -1,0 +1,130 @@
+"""Counts per group: scored rows, error sizes, the confusion, and the table of parts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+
+import polars as pl
+
+from .._definitions.labels import Labels, Scale, limit_classes, optional_scale
+from .._definitions.measures import Measure, apply_in_list, as_measure_fields
+from .._definitions.metrics import ERROR_SIZES
+from .._definitions.parts import CELLS, field, record
+from .._definitions.sums import Tally, Task
+from .aggregates import scale_for
+from .checks import limit_list
+from .encoding import decode
+from .planning import Columns, IntoExpr, planned
+from .row_sums import HELD_ROWS, RowSums
+from .tallies import MOST_STREAMED_CELLS, held, streamed, sum_by_position
+
+
+def n_scored(
+    pred: pl.Expr, truth: IntoExpr, labels: Labels | None, weight: IntoExpr | None
+) -> pl.Expr:
+    declared = optional_scale(labels)
+
+    def build(columns: Columns) -> tuple[str, pl.Expr]:
+        sums = RowSums(columns, scale_for(columns, declared))
+        return "n_scored", sums.guarded(_count(sums, sums.scored))
+
+    return planned(build, {"pred": pred, "truth": truth}, weight=weight)
+
+
+def errors(
+    pred: pl.Expr, truth: IntoExpr, labels: Labels | None, weight: IntoExpr | None
+) -> pl.Expr:
+    declared = optional_scale(labels)
+
+    def build(columns: Columns) -> tuple[str, pl.Expr]:
+        sums = RowSums(columns, scale_for(columns, declared), ordered="errors")
+        sizes = {name: _count(sums, size(sums.rows)) for name, size in ERROR_SIZES.items()}
+        return "errors", sums.guarded(record(sizes))
+
+    return planned(build, {"pred": pred, "truth": truth}, weight=weight)
+
+
+def _count(sums: RowSums, condition: pl.Expr) -> pl.Expr:
+    if sums.weighting.weight is None:
+        return condition.cast(pl.Int64).sum()
+    return sums.weighting.count(condition)
+
+
+def per_part(
+    task: Task,
+    pred: pl.Expr,
+    truth: IntoExpr,
+    measures: str | Measure | Iterable[str | Measure],
+    labels: Labels | None,
+    weight: IntoExpr | None,
+) -> pl.Expr:
+    """`per_class`, or `per_threshold` for the ordinal task."""
+    declared, fields = optional_scale(labels), as_measure_fields(measures)
+    name = "per_threshold" if task == "ordinal" else "per_class"
+
+    def build(columns: Columns) -> tuple[str, pl.Expr]:
+        scale = scale_for(columns, declared)
+        sums = RowSums(columns, scale, ordered=name if task == "ordinal" else None)
+        shown = part_fields(task, sums.scale, sums.weighting.count_dtype, fields)
+        return name, sums.guarded(sums.parts(task).list.eval(shown))
+
+    return planned(build, {"pred": pred, "truth": truth}, weight=weight)
+
+
+def part_fields(
+    task: Task, scale: Scale | None, counts: pl.DataType, measures: Mapping[str, Measure]
+) -> pl.Expr:
+    """Inside a list of parts: the struct that users see."""
+    label = field("position") if scale is None else decode(scale, field("position"))
+    return pl.struct(
+        label.alias("above" if task == "ordinal" else "label"),
+        *(field(cell).cast(counts) for cell in CELLS),
+        *(apply_in_list(m).fill_nan(None).alias(name) for name, m in measures.items()),
+    )
+
+
+def confusion(
+    pred: pl.Expr, truth: IntoExpr, labels: Labels | None, weight: IntoExpr | None
+) -> pl.Expr:
+    declared = optional_scale(labels)
+    limit_classes(len(declared or ()), "`labels`", dense=True)
+
+    def build(columns: Columns) -> tuple[str, pl.Expr]:
+        sums = RowSums(columns, scale_for(columns, declared))
+        place = field("position")
+        if sums.scale is None:
+            cells = _cells_of_seen_classes(sums)
+            pair = [place.struct.field("truth"), place.struct.field("pred")]
+        else:
+            cells, size = _cells(sums, sums.scale), len(sums.scale)
+            pair = [decode(sums.scale, place // size), decode(sums.scale, place % size)]
+        count = field("count").cast(sums.weighting.count_dtype)
+        shown = pl.struct(truth=pair[0], pred=pair[1], count=count)
+        return "confusion", sums.guarded(cells.list.eval(shown))
+
+    return planned(build, {"pred": pred, "truth": truth}, weight=weight)
+
+
+def _cells(sums: RowSums, scale: Scale) -> pl.Expr:
+    size = len(scale)
+    limit_classes(size, sums.where, dense=True)
+    if size * size > MOST_STREAMED_CELLS:
+        place = HELD_ROWS.truth.cast(pl.Int64) * size + HELD_ROWS.pred
+        return held(sums.distinct_rows(), {"count": Tally(place, place >= 0)}, size * size)
+    truth, pred = ([side.equals(label) for label in scale.labels] for side in sums.sides)
+    return streamed([{"count": sums.count(t & p)} for t in truth for p in pred])
+
+
+def _cells_of_seen_classes(sums: RowSums) -> pl.Expr:
+    def cell(truth: pl.Expr, pred: pl.Expr, count: pl.Expr) -> pl.Expr:
+        return pl.struct(position=pl.struct(truth=truth, pred=pred), count=count)
+
+    rows = sums.distinct_rows()
+    seen = rows.list.eval(HELD_ROWS.truth.append(HELD_ROWS.pred).unique())
+    label, size = pl.element(), pl.element().len().cast(pl.Int64)
+    place = pl.int_range(size * size)
+    zeros = limit_list(seen, sums.where, dense=True).list.eval(
+        cell(label.gather(place // size), label.gather(place % size), pl.lit(0.0))
+    )
+    counted = rows.list.eval(cell(HELD_ROWS.truth, HELD_ROWS.pred, field("weight")))
+    return sum_by_position(counted.list.concat(zeros), ["count"])
