@@ -34,7 +34,8 @@ def linear_kappa(sums: LabelSums) -> pl.Expr:
     gap = (field("position").shift(-1) - field("position")).cast(pl.Float64)
     separated = axis.up_to(_TRUE) * axis.beyond(_PREDICTED)
     separated += axis.up_to(_PREDICTED) * axis.beyond(_TRUE)
-    by_chance = sums.parts("multiclass").list.agg((gap * separated).sum() / _TRUE.sum() ** 2)
+    classes = axis.prepare(sums.parts("multiclass"))
+    by_chance = classes.list.agg((gap * separated).sum() / _TRUE.sum() ** 2)
     return 1 - sums.mean(lambda rows: rows.gap.abs()) / by_chance
 
 

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-from functools import lru_cache
 from typing import Literal, TypeAlias
 
 import polars as pl
 
 from .errors import one_of
 from .measures import Measure, apply, apply_in_list
-from .parts import CELLS, ELEMENT, Parts, field, record
+from .parts import CELLS, ELEMENT, Parts, field
 from .sums import Sums, Task, weighted_mean
 
 Average: TypeAlias = Literal["macro", "weighted", "micro", "exemplar", "samples"]
@@ -38,15 +37,13 @@ def averaged(
         )
     if average == "micro":
         return pooled(sums.parts(task), measure, undefined)
-    valued = sums.parts(task).list.eval(_valued(measure, average, undefined, sums.resampled))
-    return valued.list.agg(_mean_of_valued(average, undefined))
+    return sums.parts(task).list.agg(_over_parts(measure, average, undefined, sums.resampled))
 
 
 def pooled(parts: pl.Expr, measure: Measure, undefined: Undefined) -> pl.Expr:
     """The measure of the counts summed over a list of parts."""
-    summed = pl.concat_list(parts.list.agg(pl.struct(count.sum() for count in ELEMENT)))
-    valued = summed.list.eval(_valued(measure, "macro", undefined, False))
-    return valued.list.agg(_mean_of_valued("macro", undefined))
+    summed = parts.list.eval(pl.struct(count.sum() for count in ELEMENT))
+    return summed.list.agg(_over_parts(measure, "macro", undefined, False))
 
 
 def observed_parts() -> Parts[pl.Expr]:
@@ -54,24 +51,17 @@ def observed_parts() -> Parts[pl.Expr]:
     return Parts(*(field("observed").struct.field(cell) for cell in CELLS))
 
 
-def _valued(measure: Measure, average: Average, undefined: Undefined, resampled: bool) -> pl.Expr:
-    """Per part, the value and what its average needs besides."""
+def _over_parts(
+    measure: Measure, average: Average, undefined: Undefined, resampled: bool
+) -> pl.Expr:
     value = apply_in_list(measure)
     if resampled:
         # A replicate must average over the same parts as the estimate that it stands for.
         defined = apply(measure, observed_parts()).is_not_nan()
         value = pl.when(defined).then(value).otherwise(math.nan)
-    fields = {"value": value}
-    if average == "weighted":
-        fields["weight"] = ELEMENT.tp + ELEMENT.fn
-    if undefined in ("zero", "one"):
-        fields["size"] = pl.sum_horizontal(ELEMENT)
-    return record(fields)
-
-
-@lru_cache
-def _mean_of_valued(average: Average, undefined: Undefined) -> pl.Expr:
-    weight = field("weight") if average == "weighted" else None
-    mean = weighted_mean(field("value").fill_nan(_FILL[undefined]), weight)
-    # No convention gives a value to a group without rows.
-    return pl.when(field("size").sum() > 0).then(mean) if undefined in ("zero", "one") else mean
+    weight = ELEMENT.tp + ELEMENT.fn if average == "weighted" else None
+    # Unlike `fill_nan`, `replace` works the formula out once.
+    mean = weighted_mean(value.replace(math.nan, _FILL[undefined]), weight)
+    if undefined in ("zero", "one"):  # no convention gives a value to a group without rows
+        return pl.when(pl.sum_horizontal(ELEMENT).sum() > 0).then(mean)
+    return mean

@@ -83,24 +83,41 @@ def threshold_parts(axis: Axis[T], tp: T, fp: T, fn: T, lower: T) -> Parts[T]:
 
 
 def _swept(difference: T, size: T) -> T:
-    swept: T = abs(difference) * (difference > size * DUST)
+    swept: T = difference * (difference > size * DUST) + 0.0  # adding 0 turns -0 into 0
     return swept
 
 
 class ListAxis:
-    """`Axis` inside `list.eval`."""
+    """`Axis` for a list of structs, whose arguments are expressions of the struct's own fields.
+
+    `list.eval` shares no subexpressions, so each running sum stands for a new field, and
+    `prepare` adds those fields in one pass.
+    """
+
+    def __init__(self) -> None:
+        self._fields: list[pl.Expr] = []
+
+    def prepare(self, lists: pl.Expr) -> pl.Expr:
+        if not self._fields:
+            return lists
+        return lists.list.eval(pl.struct(pl.element().struct.unnest(), *self._fields))
 
     def total(self, values: pl.Expr) -> pl.Expr:
         return values.sum()
 
     def up_to(self, values: pl.Expr) -> pl.Expr:
-        return values.cum_sum()
+        return self._shared(values.cum_sum())
 
     def beyond(self, values: pl.Expr) -> pl.Expr:
-        return values.cum_sum(reverse=True) - values
+        return self._shared(values.cum_sum(reverse=True)) - values
 
     def least(self, *values: pl.Expr) -> pl.Expr:
         return pl.min_horizontal(values)
+
+    def _shared(self, value: pl.Expr) -> pl.Expr:
+        name = f"_{len(self._fields)}"
+        self._fields.append(value.alias(name))
+        return field(name)
 
 
 def binary_parts(truth: pl.Expr, pred: pl.Expr) -> Parts[pl.Expr]:

@@ -43,10 +43,11 @@ PartsValue: TypeAlias = Callable[[Parts[pl.Expr]], pl.Expr]
 
 
 class Tally(NamedTuple):
-    """A sum per key: each row adds its weight times `amount` to the sum for its `key`."""
+    """A sum per key: a row that meets the condition adds its weight, times any amount."""
 
     key: pl.Expr
-    amount: pl.Expr
+    condition: pl.Expr
+    amount: pl.Expr | None = None
 
 
 def class_tallies(rows: Rows) -> dict[str, Tally]:
@@ -65,7 +66,7 @@ def lower_tally(rows: Rows) -> Tally:
 
 def distance_tally(rows: Rows) -> Tally:
     """Steps of error per true class."""
-    return Tally(rows.truth, rows.gap.abs())
+    return Tally(rows.truth, ~rows.right, rows.gap.abs())
 
 
 def weighted_mean(values: pl.Expr, weight: pl.Expr | None) -> pl.Expr:

@@ -24,7 +24,6 @@ from .planning import Columns, let, planned
 
 TIE = 1e-9
 """Expected costs within this share of the least are equal."""
-_MOST_WRITTEN_OUT = 16
 
 
 def splits(values: pl.Expr, labels: Labels | None) -> pl.Expr:
@@ -96,21 +95,7 @@ def with_expected(
 ) -> pl.Expr:
     """`body` of the expected cost of each prediction."""
     prices: list[list[float]] = costs.to_numpy().T.tolist()
-
-    def written_out(**p: pl.Expr) -> pl.Expr:
-        return body(
-            [
-                pl.sum_horizontal(
-                    [share * price for share, price in zip(p.values(), row, strict=True) if price]
-                    or [p["p0"] * 0.0]
-                )
-                for row in prices
-            ]
-        )
-
-    if len(given.columns) <= _MOST_WRITTEN_OUT:
-        return let(written_out, **{f"p{j}": column for j, column in enumerate(given.columns)})
-    return let(lambda p: body([p.arr.dot(row) for row in prices]), p=pl.concat_arr(given.columns))
+    return let(lambda p: body([p.arr.dot(row) for row in prices]), p=given.array)
 
 
 def _earliest(values: Sequence[pl.Expr], limit: Callable[[pl.Expr], pl.Expr]) -> pl.Expr:

@@ -72,36 +72,42 @@ def field_order(names: Sequence[str], scale: Scale) -> Sequence[str]:
 
 @dataclass(frozen=True)
 class Distribution:
-    """Probabilities per label. `total` is null in a row that has a null or NaN."""
+    """Probabilities per label, as columns and as one Array. `present` rows have no null or NaN."""
 
     columns: list[pl.Expr]
-    total: pl.Expr
+    array: pl.Expr
+    present: pl.Expr
     checks: list[Check]
-
-    @property
-    def present(self) -> pl.Expr:
-        return self.total.is_not_null()
 
 
 def distribution(column: Column, scale: Scale) -> Distribution:
     found, checks = entries(column, scale)
     columns = [as_float(entry, "probability") for entry in found]
-    total = pl.sum_horizontal(columns, ignore_nulls=False).fill_nan(None)
-    least = pl.min_horizontal(columns)
+    floats = pl.Array(pl.Float64, len(scale))
+    if isinstance(column.dtype, pl.Array):
+        array = column.expr.cast(floats)
+    elif isinstance(column.dtype, pl.List):
+        array = pl.when(column.expr.list.len() == len(scale)).then(column.expr).cast(floats)
+    else:
+        array = pl.concat_arr(columns)
+    total = array.arr.sum()
+    gap = array.arr.eval(pl.element().is_null()).arr.any()
+    present = (total.is_not_nan() & ~gap).fill_null(False)
+    negative = array.arr.eval(pl.element() < 0).arr.any()
     advice = "If these are logits or scores, apply a softmax first."
     checks += [
         Check(
-            pl.when(least < 0).then(least),
+            pl.when(negative).then(array.arr.min()),
             lambda value: (
                 f"Column {column.name!r} holds the negative probability {value}. {advice}"
             ),
         ),
         Check(
-            pl.when((total - 1).abs() > SUM_TOLERANCE + 1e-7).then(total),
+            pl.when(((total - 1).abs() > SUM_TOLERANCE + 1e-7) & present).then(total),
             lambda value: (
                 f"A row of column {column.name!r} sums to {value:.6g}; probabilities must sum to "
                 f"within {SUM_TOLERANCE} of 1. {advice}"
             ),
         ),
     ]
-    return Distribution(columns, total, checks)
+    return Distribution(columns, array, present, checks)

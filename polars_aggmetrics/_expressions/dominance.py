@@ -8,14 +8,11 @@ from .._definitions.dominance import verdict
 from .._definitions.errors import one_of
 from .._definitions.labels import Labels, optional_scale
 from .._definitions.parts import ListAxis, field, threshold_parts
-from .._definitions.sums import TASKS, Rows, Tally, Task, class_tallies, lower_tally
+from .._definitions.sums import TASKS, Tally, Task, lower_tally
 from .aggregates import scale_for
-from .checks import limit_list
 from .planning import Columns, IntoExpr, planned
 from .row_sums import RowSums
 from .tallies import MOST_STREAMED_CELLS, held, streamed
-
-_HELD = {"mine": Rows(field("0"), field("1")), "other": Rows(field("0"), field("2"))}
 
 
 def dominance(
@@ -38,19 +35,22 @@ def dominance(
 
 
 def _by_cells(sums: RowSums) -> pl.Expr:
+    truth, *sides = sums.sides
+    models = dict(zip(("mine", "other"), sides, strict=True))
     if sums.scale is None or len(sums.scale) ** 2 > MOST_STREAMED_CELLS:
         tallies = {
-            model: Tally(pl.struct(t=rows.truth, p=rows.pred), ~rows.right)
-            for model, rows in _HELD.items()
+            model: sums.scored_tally(
+                Tally(pl.struct(t=truth.code, p=side.code), truth.code != side.code)
+            )
+            for model, side in models.items()
         }
-        cells = held(sums.distinct_rows(), tallies, None)
+        cells = held(tallies, sums.weighting.weight, None)
     else:
-        truth, *models = sums.sides
         cells = streamed(
             [
                 {
                     model: sums.count(truth.equals(t) & side.equals(p)) * (t != p)
-                    for model, side in zip(_HELD, models, strict=True)
+                    for model, side in models.items()
                 }
                 for t in sums.scale.labels
                 for p in sums.scale.labels
@@ -61,32 +61,13 @@ def _by_cells(sums: RowSums) -> pl.Expr:
 
 def _by_thresholds(sums: RowSums) -> pl.Expr:
     """A grade that nobody used repeats its neighbour's threshold, so no scale is needed."""
-    if sums.streams:
-        models = zip(_HELD, sums.sides[1:], strict=True)
-        by_model = {model: sums.streamed_classes(side, lower=lower_tally) for model, side in models}
-        classes = streamed(
-            [
-                {
-                    f"{model}_{name}": sum_
-                    for model in _HELD
-                    for name, sum_ in by_model[model][k].items()
-                }
-                for k in range(len(by_model["mine"]))
-            ]
-        )
-    else:
-        tallies = {
-            f"{model}_{name}": tally
-            for model, rows in _HELD.items()
-            for name, tally in (class_tallies(rows) | {"lower": lower_tally(rows)}).items()
-        }
-        classes = limit_list(held(sums.distinct_rows(), tallies, None), sums.where)
+    axis = ListAxis()
     mine, other = (
-        threshold_parts(ListAxis(), *(field(f"{model}_{n}") for n in ("tp", "fp", "fn", "lower")))
-        for model in _HELD
+        threshold_parts(axis, *(field(f"{name}{model}") for name in ("tp", "fp", "fn", "lower")))
+        for model in (1, 2)
     )
-    errors = classes.list.eval(pl.struct(a=mine.fp, b=other.fp, c=mine.fn, d=other.fn))
-    return _judged(sums, errors, (field("a"), field("b")), (field("c"), field("d")))
+    classes = axis.prepare(sums.classes(1, 2, lower=lower_tally))
+    return _judged(sums, classes, (mine.fp, other.fp), (mine.fn, other.fn))
 
 
 def _judged(sums: RowSums, table: pl.Expr, *errors: tuple[pl.Expr, pl.Expr]) -> pl.Expr:

@@ -12,6 +12,9 @@ from .._definitions.labels import Label, Scale, kind_of, same_kind
 from .checks import Check
 from .planning import Column
 
+INTERNED = pl.Categorical(pl.Categories("polars_aggmetrics"))
+"""Text as integers, kept apart from the user's own categories."""
+
 
 @dataclass(frozen=True)
 class Encoded:
@@ -52,7 +55,7 @@ def encode(column: Column, scale: Scale, called: str = "labels") -> Encoded:
     if column.dtype == pl.Null:
         code, outside = value.cast(narrow), None
     elif scale.kind == "text":
-        code = value.cast(scale.dtype, strict=False).to_physical().cast(narrow)
+        code = value.cast(scale.dtype, strict=False).to_physical().cast(narrow, wrap_numerical=True)
         covered = isinstance(column.dtype, pl.Enum) and all(
             category in scale for category in column.dtype.categories
         )
@@ -69,8 +72,13 @@ def encode(column: Column, scale: Scale, called: str = "labels") -> Encoded:
             return value == pl.lit(label)
         return code == scale.positions[label]
 
-    checks = [] if outside is None else [Check(pl.when(outside).then(value), unknown)]
-    return Encoded(code, value.is_not_null(), equals, checks)
+    if outside is None:
+        return Encoded(code, value.is_not_null(), equals, [])
+    offender: pl.Expr = pl.when(outside).then(value)
+    if column.dtype == pl.String:
+        # A String among its aggregates makes a whole streaming group-by several times slower.
+        offender = offender.cast(INTERNED)
+    return Encoded(code, value.is_not_null(), equals, [Check(offender, unknown)])
 
 
 def _shifted(
@@ -80,7 +88,7 @@ def _shifted(
     if dtype == pl.Boolean and start <= 0 and start + size > 1:
         outside = None
     else:
-        outside = (value < start) | (value > start + size - 1)
+        outside = ~value.is_between(start, start + size - 1)
     if dtype.is_float() or dtype.is_decimal():
         assert outside is not None
         code = (value.cast(pl.Float64) - start).cast(narrow, strict=False)

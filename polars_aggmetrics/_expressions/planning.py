@@ -70,8 +70,5 @@ def let(body: Callable[..., pl.Expr], **values: pl.Expr) -> pl.Expr:
 
 
 def nan_to_null(value: pl.Expr) -> pl.Expr:
-    """`fill_nan(None)` that mentions its aggregate once; an eager query would repeat the work."""
-    return pl.concat_list(value.cast(pl.Float64)).list.eval(_NOT_NAN).list.first()
-
-
-_NOT_NAN = pl.element().fill_nan(None)
+    """`fill_nan(None)` for an aggregate, which an eager query would otherwise work out thrice."""
+    return pl.concat_list(value).list.agg(pl.element().drop_nans().first())

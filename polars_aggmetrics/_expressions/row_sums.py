@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 
 import polars as pl
@@ -37,12 +37,9 @@ from .._definitions.sums import (
     weighted_mean,
 )
 from .checks import Weighting, guard_groups, limit_list
-from .encoding import Encoded, encode, encode_unlabelled, look_up, pair_code
+from .encoding import encode, encode_unlabelled, look_up, pair_code
 from .planning import Columns
-from .tallies import MOST_STREAMED_CLASSES, distinct_rows, held, streamed
-
-HELD_ROWS = Rows(field("0"), field("1"))
-"""Truth and prediction inside the list that `distinct_rows` gives."""
+from .tallies import MOST_STREAMED_CLASSES, held, streamed
 
 
 class RowSums(LabelSums):
@@ -119,55 +116,68 @@ class RowSums(LabelSums):
         if task != "ordinal":
             if only is not None:
                 return self._one_class(only)
-            return self._per_class().list.eval(as_class_parts())
+            return with_parts(self.classes(), task)
         if self.scale is None:
             raise missing_scale("The ordinal task", self.kind)
-        every = self._per_class(lower=lower_tally).list.eval(as_threshold_parts())
+        every = with_parts(self.classes(lower=lower_tally), task)
         if only is None:
             return every.list.head(len(self.scale) - 1)
         return every.list.slice(self.scale.positions[only], 1)
 
     def distances(self) -> pl.Expr:
-        return self._per_class(distance=distance_tally).list.eval(as_class_parts("distance"))
+        return with_parts(self.classes(distance=distance_tally), "multiclass", "distance")
 
     @property
     def streams(self) -> bool:
         return self.scale is not None and len(self.scale) <= MOST_STREAMED_CLASSES
 
-    def distinct_rows(self) -> pl.Expr:
-        radix = None if self.scale is None else len(self.scale)
-        return distinct_rows([side.code for side in self.sides], radix, self.weighting.weight)
+    def classes(self, *models: int, **extra: Callable[[Rows], Tally]) -> pl.Expr:
+        """The list of `class_tallies` and any others.
 
-    def streamed_classes(
-        self, pred: Encoded, **extra: Callable[[Rows], Tally]
-    ) -> list[dict[str, pl.Expr]]:
-        """Per class, the `class_tallies` and any others as streaming aggregates."""
+        Given the places of several predictions among the sides, the fields end in those places.
+        """
+        suffixes = {place: str(place) for place in models} or {1: ""}
+        if not self.streams:
+            tallies = {
+                name + suffix: self.scored_tally(tally)
+                for place, suffix in suffixes.items()
+                for name, tally in self._tallies(place, extra).items()
+            }
+            if self.scale is None:
+                return limit_list(held(tallies, self.weighting.weight, None), self.where)
+            return held(tallies, self.weighting.weight, len(self.scale))
         assert self.scale is not None
-        truth = self.sides[0]
-        tallies = {name: make(Rows(truth.code, pred.code)) for name, make in extra.items()}
-        classes = []
-        for position, label in enumerate(self.scale.labels):
-            cells = binary_parts(truth.equals(label), pred.equals(label))
-            sums = {name: self.count(getattr(cells, name)) for name in ("tp", "fp", "fn")}
-            for name, (key, amount) in tallies.items():
-                if name == "distance":
-                    sums[name] = self.weighting.total(pl.when(key == position).then(amount))
-                else:
-                    sums[name] = self.count((key == position) & amount)
-            classes.append(sums)
-        return classes
+        classes: list[dict[str, pl.Expr]] = [{} for _ in self.scale.labels]
+        for place, suffix in suffixes.items():
+            tallies = self._tallies(place, extra)
+            for position, (label, sums) in enumerate(zip(self.scale.labels, classes, strict=True)):
+                cells = binary_parts(self.sides[0].equals(label), self.sides[place].equals(label))
+                sums |= {n + suffix: self.count(getattr(cells, n)) for n in ("tp", "fp", "fn")}
+                sums |= {n + suffix: self._streamed_tally(tallies[n], position) for n in extra}
+        return streamed(classes)
 
     def count(self, condition: pl.Expr) -> pl.Expr:
         """The weight of the scored rows where a condition on truth and one prediction holds."""
-        return self.weighting.count(condition & self.scored if len(self.sides) > 2 else condition)
+        return self.weighting.count(self._if_scored(condition))
 
-    def _per_class(self, **extra: Callable[[Rows], Tally]) -> pl.Expr:
-        if self.scale is None or not self.streams:
-            tallies = class_tallies(HELD_ROWS) | {k: make(HELD_ROWS) for k, make in extra.items()}
-            if self.scale is None:
-                return limit_list(held(self.distinct_rows(), tallies, None), self.where)
-            return held(self.distinct_rows(), tallies, len(self.scale))
-        return streamed(self.streamed_classes(self.sides[1], **extra))
+    def scored_tally(self, tally: Tally) -> Tally:
+        return tally._replace(condition=self._if_scored(tally.condition))
+
+    def _if_scored(self, condition: pl.Expr) -> pl.Expr:
+        # With one prediction, a missing value already makes the condition null.
+        return condition & self.scored if len(self.sides) > 2 else condition
+
+    def _tallies(
+        self, place: int, extra: Mapping[str, Callable[[Rows], Tally]]
+    ) -> dict[str, Tally]:
+        rows = Rows(self.sides[0].code, self.sides[place].code)
+        return class_tallies(rows) | {name: make(rows) for name, make in extra.items()}
+
+    def _streamed_tally(self, tally: Tally, position: int) -> pl.Expr:
+        here = (tally.key == position) & tally.condition
+        if tally.amount is None:
+            return self.count(here)
+        return self.weighting.total(pl.when(here).then(tally.amount))
 
     def _one_class(self, label: Label) -> pl.Expr:
         if self.scale is not None:
@@ -179,15 +189,17 @@ class RowSums(LabelSums):
         return streamed([{name: self.count(cell) for name, cell in cells._asdict().items()}])
 
 
-@lru_cache
-def as_class_parts(*kept: str) -> pl.Expr:
-    """Inside a list of `class_tallies`: each class's four counts."""
-    parts = class_parts(ListAxis(), ELEMENT.tp, ELEMENT.fp, ELEMENT.fn)
-    return pl.struct(field("position"), *map(field, kept), **parts._asdict())
+def with_parts(classes: pl.Expr, task: Task, *kept: str) -> pl.Expr:
+    """From a list of `class_tallies`, the four counts of each class, or of being above it."""
+    axis, parts = _derivation(task, kept)
+    return axis.prepare(classes).list.eval(parts)
 
 
 @lru_cache
-def as_threshold_parts() -> pl.Expr:
-    """Inside a list of `class_tallies` and `lower`: the counts of "above this class"."""
-    parts = threshold_parts(ListAxis(), ELEMENT.tp, ELEMENT.fp, ELEMENT.fn, field("lower"))
-    return pl.struct(field("position"), **parts._asdict())
+def _derivation(task: Task, kept: tuple[str, ...]) -> tuple[ListAxis, pl.Expr]:
+    axis, (tp, fp, fn, _) = ListAxis(), ELEMENT
+    if task == "ordinal":
+        parts = threshold_parts(axis, tp, fp, fn, field("lower"))
+    else:
+        parts = class_parts(axis, tp, fp, fn)
+    return axis, pl.struct(field("position"), *map(field, kept), **parts._asdict())

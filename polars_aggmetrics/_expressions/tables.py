@@ -13,9 +13,9 @@ from .._definitions.parts import CELLS, field, record
 from .._definitions.sums import Tally, Task
 from .aggregates import scale_for
 from .checks import limit_list
-from .encoding import decode
+from .encoding import decode, pair_code
 from .planning import Columns, IntoExpr, planned
-from .row_sums import HELD_ROWS, RowSums
+from .row_sums import RowSums
 from .tallies import MOST_STREAMED_CELLS, held, streamed, sum_by_position
 
 
@@ -109,22 +109,19 @@ def _cells(sums: RowSums, scale: Scale) -> pl.Expr:
     size = len(scale)
     limit_classes(size, sums.where, dense=True)
     if size * size > MOST_STREAMED_CELLS:
-        place = HELD_ROWS.truth.cast(pl.Int64) * size + HELD_ROWS.pred
-        return held(sums.distinct_rows(), {"count": Tally(place, place >= 0)}, size * size)
+        place = pair_code(sums.rows.truth, sums.rows.pred, size, size * size)
+        return held({"count": Tally(place, sums.scored)}, sums.weighting.weight, size * size)
     truth, pred = ([side.equals(label) for label in scale.labels] for side in sums.sides)
     return streamed([{"count": sums.count(t & p)} for t in truth for p in pred])
 
 
 def _cells_of_seen_classes(sums: RowSums) -> pl.Expr:
-    def cell(truth: pl.Expr, pred: pl.Expr, count: pl.Expr) -> pl.Expr:
-        return pl.struct(position=pl.struct(truth=truth, pred=pred), count=count)
-
-    rows = sums.distinct_rows()
-    seen = rows.list.eval(HELD_ROWS.truth.append(HELD_ROWS.pred).unique())
+    pair = pl.struct(truth=sums.rows.truth, pred=sums.rows.pred)
+    counted = held({"count": Tally(pair, sums.scored)}, sums.weighting.weight, None)
+    truth, pred = (field("position").struct.field(side) for side in ("truth", "pred"))
+    seen = limit_list(counted.list.eval(truth.append(pred).unique()), sums.where, dense=True)
     label, size = pl.element(), pl.element().len().cast(pl.Int64)
     place = pl.int_range(size * size)
-    zeros = limit_list(seen, sums.where, dense=True).list.eval(
-        cell(label.gather(place // size), label.gather(place % size), pl.lit(0.0))
-    )
-    counted = rows.list.eval(cell(HELD_ROWS.truth, HELD_ROWS.pred, field("weight")))
+    every = pl.struct(truth=label.gather(place // size), pred=label.gather(place % size))
+    zeros = seen.list.eval(pl.struct(position=every, count=pl.lit(0.0)))
     return sum_by_position(counted.list.concat(zeros), ["count"])

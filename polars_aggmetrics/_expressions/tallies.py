@@ -27,48 +27,29 @@ def streamed(sums: Sequence[Mapping[str, pl.Expr]]) -> pl.Expr:
     )
 
 
-def distinct_rows(codes: Sequence[pl.Expr], radix: int | None, weight: pl.Expr | None) -> pl.Expr:
-    """A list of struct `0, 1, ..., weight` that stands for the group's scored rows.
+def held(tallies: Mapping[str, Tally], weight: pl.Expr | None, size: int | None) -> pl.Expr:
+    """The list for tallies of the group's rows: keys 0..size-1, or else the keys that occur.
 
-    Codes below `radix` are packed into one integer, which is the fastest thing to count.
+    Each condition must be null or false in rows that are not scored.
     """
-    names = [str(place) for place in range(len(codes))]
-    named = [code.alias(name) for code, name in zip(codes, names, strict=True)]
-    if weight is not None:
-        rows = pl.struct(*named, weight=weight).implode()
-    else:
-        if radix is None:
-            key = pl.struct(named)
-            unpacked = [field("key").struct.field(name) for name in names]
-        else:
-            wide = pl.Int32 if radix ** len(codes) < 2**31 else pl.Int64
-            key = reduce(lambda high, low: high * radix + low, (c.cast(wide) for c in codes))
-            unpacked = [
-                (field("key").cast(pl.Int64) // radix**power % radix).alias(name)
-                for power, name in enumerate(reversed(names))
-            ]
-        counted = key.alias("key").value_counts(name="weight").implode()
-        rows = counted.list.eval(pl.struct(*unpacked, field("weight").cast(pl.Float64)))
-    complete = pl.all_horizontal(field(name).is_not_null() for name in [*names, "weight"])
-    return rows.list.filter(complete)
 
-
-def held(rows: pl.Expr, tallies: Mapping[str, Tally], size: int | None) -> pl.Expr:
-    """The list for tallies over the fields of `rows`: keys 0..size-1, or else those that occur."""
-
-    def entries(key: pl.Expr, amounts: Mapping[str, pl.Expr]) -> pl.Expr:
+    def entry(key: pl.Expr, amounts: Mapping[str, pl.Expr]) -> pl.Expr:
         position = key if size is None else key.cast(pl.Int64)
         return record({"position": position, **dict.fromkeys(tallies, pl.lit(0.0)), **amounts})
 
-    weight = field("weight")
-    each = [
-        entries(key, {name: amount.cast(pl.Float64) * weight}).filter(amount.cast(pl.Boolean))
-        for name, (key, amount) in tallies.items()
-    ]
-    listed = rows.list.eval(reduce(pl.Expr.append, each))
+    lists = []
+    for name, (key, condition, amount) in tallies.items():
+        if weight is None and amount is None:
+            rows = key.filter(condition).alias("key").value_counts(name="amount")
+        else:
+            factors = [factor for factor in (amount, weight) if factor is not None]
+            added = reduce(pl.Expr.mul, factors).cast(pl.Float64)
+            rows = pl.struct(key=key, amount=added).filter(condition & added.is_not_null())
+        added = field("amount").cast(pl.Float64)
+        lists.append(rows.implode().list.eval(entry(field("key"), {name: added})))
     if size is not None:
-        listed = listed.list.concat(pl.int_ranges(0, size).list.eval(entries(pl.element(), {})))
-    return sum_by_position(listed, list(tallies))
+        lists.append(pl.int_ranges(0, size).list.eval(entry(pl.element(), {})))
+    return sum_by_position(pl.concat_list(lists), list(tallies))
 
 
 def sum_by_position(entries: pl.Expr, names: Sequence[str]) -> pl.Expr:

@@ -1,0 +1,41 @@
+"""Seeded prediction logs, written to a temporary folder."""
+
+import tempfile
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+GRADES = ["none", "slight", "mild", "moderate", "severe", "critical"]
+
+
+class Data:
+    def __init__(self, scale: float) -> None:
+        self.scale = scale
+        self._folder = tempfile.TemporaryDirectory()
+        self.folder = Path(self._folder.name)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        self._folder.cleanup()
+
+    def size(self, full: int) -> int:
+        return max(2, int(full * self.scale))
+
+    def log(
+        self, rows: int = 10_000_000, classes: int = 6, segments: int = 1_000, *, text: bool = False
+    ) -> str:
+        """The path of a log in which 60% of predictions are right and the rest are uniform."""
+        path = self.folder / f"{rows}-{classes}-{segments}-{text}.parquet"
+        if not path.exists():
+            rng, rows = np.random.default_rng(0), self.size(rows)
+            truth = rng.integers(0, classes, rows)
+            pred = np.where(rng.random(rows) < 0.6, truth, rng.integers(0, classes, rows))
+            names = pl.Series(GRADES if text else range(classes))
+            segment = rng.integers(0, self.size(segments), rows)
+            frame = pl.DataFrame({"seg": segment, "truth": names[truth], "pred": names[pred]})
+            frame.write_parquet(path)
+        return str(path)

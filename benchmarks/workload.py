@@ -1,0 +1,46 @@
+"""The floor and the eight-metric scorecard, which several suites time."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+import polars_aggmetrics as am
+
+PRED, TRUTH = pl.col("pred"), pl.col("truth")
+EIGHT = [
+    *["accuracy", "mae", "mean_cost", "macro_f1", "macro_recall", "macro_precision", "macro_mcc"],
+    "ordinal_macro_recall",
+]
+
+
+def costs_for(labels: Sequence[object]) -> am.CostMatrix:
+    return am.CostMatrix.asymmetric(labels, over=3, under=1)
+
+
+def eight(labels: Sequence[object]) -> list[pl.Expr]:
+    return [
+        PRED.agg.accuracy("truth", labels=labels),
+        PRED.agg.mae("truth", labels=labels),
+        PRED.agg.mean_cost("truth", costs_for(labels)),
+        *(
+            PRED.agg.measure("truth", m, labels=labels)
+            for m in ("f1", "recall", "precision", "mcc")
+        ),
+        PRED.agg.recall("truth", task="ordinal", labels=labels),
+    ]
+
+
+def per_segment(source: str | list[str], *work: pl.Expr) -> pl.DataFrame:
+    return pl.scan_parquet(source).group_by("seg").agg(work).collect()
+
+
+def floor(source: str | list[str]) -> pl.DataFrame:
+    return per_segment(source, (PRED == TRUTH).mean())
+
+
+def bare_count(source: str) -> pl.DataFrame:
+    return pl.scan_parquet(source).group_by("seg", "truth", "pred").len().collect()
+
+
+def eight_on_copies(path: str, copies: int) -> None:
+    per_segment([path] * copies, *eight(range(6)))

@@ -1,0 +1,75 @@
+import re
+import runpy
+import sys
+import urllib.error
+import urllib.request
+
+import polars as pl
+import pytest
+from support import ROOT, close
+
+
+@pytest.fixture
+def example(monkeypatch, capsys, tmp_path):
+    """Run an example as a script in an empty folder, and return what it printed."""
+
+    def run(name, *arguments):
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
+        runpy.run_path(str(ROOT / "examples" / name), run_name="__main__")
+        return capsys.readouterr().out
+
+    return run
+
+
+def test_quickstart_prints_a_row_per_colour_and_the_saving(example):
+    printed = example("quickstart.py")
+    assert re.findall(r"^\| ([D-J]) ", printed, re.MULTILINE) == list("DEFGHIJ") * 2
+    assert printed.splitlines()[-1] in (ROOT / "README.md").read_text(encoding="utf-8")
+    assert (ROOT / "examples/data/diamond_predictions.parquet").stat().st_size < 1_000_000
+
+
+def test_wine_table(wine_folder):
+    script = runpy.run_path(str(ROOT / "examples/wine_quality.py"))
+    wines = script["decide"](pl.read_parquet(wine_folder / "red_predictions.parquet"))
+    tables = {k: v.to_dict(as_series=False) for k, v in script["analyse"](wines).items()}
+    assert tables["How far off"] == {
+        "model": ["argmax", "least_cost"],
+        "right": [1112, 985],
+        "one_off": [441, 552],
+        "further_off": [46, 62],
+        "over": [238, 101],
+        "under": [249, 513],
+    }
+    predicted = tables["True and predicted per grade"]
+    assert predicted["argmax"] == [1, 4, 727, 715, 149, 3]
+    assert predicted["least_cost"] == [1, 20, 1035, 506, 37, 0]
+    distances = tables["Error rate, MAE and MSE are mean costs"]
+    assert distances["mae"] == close([535 / 1599, 677 / 1599])
+    assert distances["mse"] == close([635 / 1599, 805 / 1599])
+    assert tables["Overrating at three times the price"]["cost"] == [1069, 895]
+    assert tables["Cost per segment"]["argmax_cost"] == [295, 552, 222]
+    assert tables["Cost per segment"]["least_cost_cost"] == [283, 429, 183]
+    classes, thresholds = tables["Recall per class"], tables["Recall per threshold"]
+    assert classes["argmax"] == close([0, 0, 0.7974, 0.7304, 0.5075, 0.1111], 5e-5)
+    assert classes["least_cost"] == close([0, 0.0189, 0.9280, 0.4969, 0.1759, 0], 5e-5)
+    assert thresholds["argmax"] == close([0.9994, 0.9980, 0.8316, 0.5207, 0.1111], 5e-5)
+    assert thresholds["least_cost"] == close([0.9994, 0.9902, 0.5871, 0.1659, 0], 5e-5)
+    assert tables["Macro recall"]["multiclass"] == close([0.357736, 0.269943], 5e-7)
+    assert tables["Macro recall"]["ordinal"] == close([0.692169, 0.548528], 5e-7)
+    assert tables["Dominance of argmax"]["multiclass"] == ["incomparable"]
+
+
+def test_wine_walk_through_from_the_csv(example, wine_folder):
+    printed = example("wine_quality.py", wine_folder / "winequality-red.csv")
+    assert "incomparable" in printed
+    assert re.search(r"argmax\s+\S\s+0\.(69|70)", printed)
+
+
+def test_wine_example_says_what_to_do_without_a_network(example, monkeypatch):
+    def offline(*arguments, **options):
+        raise urllib.error.URLError("no route")
+
+    monkeypatch.setattr(urllib.request, "urlopen", offline)
+    with pytest.raises(SystemExit, match=r"(?s)no route.*winequality-red.csv and pass its path"):
+        example("wine_quality.py")

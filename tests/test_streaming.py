@@ -1,0 +1,71 @@
+"""Calls that the manual says stream must have no in-memory node in their physical plan."""
+
+import re
+
+import numpy as np
+import polars as pl
+import pytest
+from support import P, every_metric, random_log
+
+import polars_aggmetrics as am
+
+LABELS = list("abcd")
+COSTS = am.CostMatrix.absolute(LABELS)
+STREAMING_NODES = {
+    *["multi-scan[parquet]", "select", "with-columns", "simple-projection", "group-by", "reduce"],
+    *["multiplexer", "zip", "zip-broadcast", "zip-strict", "filter", "in-memory-sink"],
+    *["ordered-union", "unordered-union"],
+}
+
+
+def nodes_outside_the_stream(query):
+    graph = query.show_graph(raw_output=True, engine="streaming", plan_stage="physical")
+    nodes = dict(re.findall(r'^\d+ \[label="([^\\"]+)(.*)', graph, re.MULTILINE))
+    assert "multi-scan[parquet]" in nodes
+    held = re.findall(r"\.(implode|value_counts)\(", graph)
+    return (set(nodes) - STREAMING_NODES) | set(held)
+
+
+@pytest.fixture(scope="module")
+def log(tmp_path_factory):
+    path = tmp_path_factory.mktemp("log") / "log.parquet"
+    frame, names = random_log(0), pl.Series(LABELS)
+    proba = np.random.default_rng(0).dirichlet(np.ones(4), len(frame))
+    frame.with_columns(
+        y=names[frame["y"]], p=names[frame["p"]], yi="y", pi="p", proba=proba, flags=proba > 0.25
+    ).write_parquet(path)
+    return pl.scan_parquet(path)
+
+
+def streaming_aggregates(weight):
+    options = {"labels": LABELS, "weight": weight}
+    found = every_metric(LABELS, COSTS, weight=weight)
+    for name in ("errors", "confusion", "per_class", "per_threshold"):
+        found[name] = getattr(P.agg, name)("y", **options)
+    for task in ("multiclass", "ordinal"):
+        found[f"{task} dominance"] = P.agg.dominance("y", "y", task=task, **options)
+    found["accuracy without labels"] = P.agg.accuracy("y", weight=weight)
+    found["mae without labels"] = am.mae("pi", "yi", weight=weight)
+    found["one class without labels"] = P.agg.f1("y", positive="a", weight=weight)
+    found["integers"] = am.f1("pi", "yi", labels=range(32), weight=weight)
+    found["decided"] = am.decide("proba", COSTS).agg.cost("y", COSTS, weight=weight, stake="s")
+    return found
+
+
+@pytest.mark.parametrize("weight", [None, "w"])
+def test_aggregates_stream(log, weight):
+    for name, expr in streaming_aggregates(weight).items():
+        assert nodes_outside_the_stream(log.group_by("g").agg(expr)) == set(), name
+        assert nodes_outside_the_stream(log.select(expr)) == set(), name
+
+
+def test_row_by_row_calls_stream(log):
+    proba = pl.col("proba").agg
+    rows = [P.agg.row_cost("y", COSTS), P.agg.splits(LABELS), proba.argmax(LABELS)]
+    rows += [proba.decide(COSTS), proba.expected_costs(COSTS)]
+    assert nodes_outside_the_stream(log.select(rows)) == set()
+
+
+def test_this_check_sees_a_call_that_holds_rows(log):
+    assert nodes_outside_the_stream(log.group_by("g").agg(P.agg.f1("y")))
+    assert nodes_outside_the_stream(log.group_by("g").agg(am.f1("pi", "yi", labels=range(33))))
