@@ -23,7 +23,8 @@ def example_names():
         }
     )
     costs = am.CostMatrix.asymmetric([1, 2, 3], over=3, under=1)
-    return {"am": am, "pl": pl, "wines": wines, "costs": costs}
+    counts = am.count(wines, truth="grade", pred="pred", by="shop")
+    return {"am": am, "pl": pl, "wines": wines, "costs": costs, "counts": counts}
 
 
 @pytest.fixture(autouse=True, scope="session")

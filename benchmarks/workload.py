@@ -42,5 +42,17 @@ def bare_count(source: str) -> pl.DataFrame:
     return pl.scan_parquet(source).group_by("seg", "truth", "pred").len().collect()
 
 
+def count(source: str | list[str], labels: Sequence[object] | None = None) -> am.Counts:
+    return am.count(source, truth="truth", pred="pred", by="seg", labels=labels)
+
+
+def scorecard(source: str | list[str], labels: Sequence[object]) -> pl.DataFrame:
+    return count(source, labels).score(EIGHT, costs=costs_for(labels))
+
+
+def scorecard_on_copies(path: str, copies: int) -> None:
+    scorecard([path] * copies, range(6))
+
+
 def eight_on_copies(path: str, copies: int) -> None:
     per_segment([path] * copies, *eight(range(6)))

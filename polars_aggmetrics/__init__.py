@@ -1,8 +1,12 @@
 """Score classifiers in Polars. Importing this package registers the `agg` expression namespace."""
 
+import importlib as _importlib
+import typing as _typing
+
 from ._definitions.costs import CostMatrix
 from ._definitions.errors import AggMetricsError
 from ._definitions.measures import Measure
+from ._definitions.names import metric
 from ._expressions.functions import (
     accuracy,
     argmax,
@@ -40,6 +44,7 @@ __version__ = "0.1.0"
 __all__ = [
     "AggMetricsError",
     "CostMatrix",
+    "Counts",
     "Measure",
     "accuracy",
     "argmax",
@@ -47,6 +52,7 @@ __all__ = [
     "col",
     "confusion",
     "cost",
+    "count",
     "decide",
     "dominance",
     "errors",
@@ -58,6 +64,7 @@ __all__ = [
     "matthews_corrcoef",
     "mean_cost",
     "measure",
+    "metric",
     "mse",
     "n_scored",
     "over_rate",
@@ -71,3 +78,18 @@ __all__ = [
     "under_rate",
     "within",
 ]
+
+# These need NumPy, which takes longer to import than all the rest, so they load on first use.
+_ON_FIRST_USE = {"Counts": "._api.counts", "count": "._api.counts"}
+
+if _typing.TYPE_CHECKING:
+    from ._api.counts import Counts, count
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _ON_FIRST_USE:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(_importlib.import_module(_ON_FIRST_USE[name], __name__), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

@@ -7,6 +7,8 @@ import numpy as np
 import polars as pl
 import pytest
 
+import polars_aggmetrics as am
+
 ROOT = Path(__file__).resolve().parents[1]
 MODES = ["eager", "lazy", "eager_group", "lazy_group", "over", "dynamic", "rolling"]
 AVERAGES = ["macro", "weighted", "micro", "exemplar"]
@@ -85,3 +87,7 @@ def every_metric(labels, costs, **common):
                     "y", name, average=average, task=task, **options
                 )
     return found
+
+
+def count(frame, **options):
+    return am.count(pl.DataFrame(frame), truth="y", pred="p", **options)

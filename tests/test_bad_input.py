@@ -57,6 +57,7 @@ def test_at_the_call(call, message):
         (P.agg.accuracy("y", labels=["a"]), "Numbers cannot be matched with text"),
         (P.agg.recall("y", positive="a"), "Numbers cannot be matched with text"),
         (P.agg.recall("y", task="ordinal"), r"labels=range"),
+        (P.agg.recall("y", task="ordinal", average="exemplar"), r"labels=range"),
         (P.agg.per_threshold("y"), r"labels=range"),
         (P.agg.splits(), r"labels=range"),
         (P.agg.splits([1]), "two labels"),

@@ -73,3 +73,9 @@ def test_wine_example_says_what_to_do_without_a_network(example, monkeypatch):
     monkeypatch.setattr(urllib.request, "urlopen", offline)
     with pytest.raises(SystemExit, match=r"(?s)no route.*winequality-red.csv and pass its path"):
         example("wine_quality.py")
+
+
+def test_a_month_from_daily_counts_has_every_row_and_the_quickstart_accuracy(example):
+    printed = example("daily_counts.py")
+    assert printed.startswith("Counts of 53,940 scored and 0 unscored rows")
+    assert re.search(r"D\s+\S 6775\s+\S 0\s+\S 0\.818", printed)

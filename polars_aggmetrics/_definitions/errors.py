@@ -2,16 +2,32 @@
 
 from __future__ import annotations
 
+import importlib
 import math
 from collections.abc import Collection, Iterable
 from numbers import Integral, Real
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 
 
 class AggMetricsError(ValueError):
     """Bad input. The message names the argument or column, what arrived and what would work."""
+
+
+class MissingExtraError(AggMetricsError, ImportError):
+    """A feature's optional dependencies are not installed."""
+
+
+def require(module: str, extra: str) -> Any:
+    """Import an optional dependency, or say which extra provides it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise MissingExtraError(
+            f"This needs {module}, from the `{extra}` extra. In a clone of polars_aggmetrics, "
+            f'run: pip install ".[{extra}]"'
+        ) from error
 
 
 def nearest(name: object, known: Iterable[object]) -> str:

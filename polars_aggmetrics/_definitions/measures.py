@@ -156,6 +156,11 @@ MEASURES: tuple[Measure, ...] = (
 _BY_NAME = {name: measure for measure in MEASURES for name in (measure.name, *measure.aliases)}
 
 
+def measure_names() -> list[str]:
+    """Every name and alias."""
+    return list(_BY_NAME)
+
+
 def find_measure(name: str) -> Measure | None:
     """The measure with that name or alias. Any `f<beta>` is one."""
     if name in _BY_NAME:

@@ -79,7 +79,6 @@ def weighted_mean(values: pl.Expr, weight: pl.Expr | None) -> pl.Expr:
 class Sums(ABC):
     """The weighted sums of a group. Each method gives one value per group."""
 
-    scale: Scale | None
     resampled = False
     """Whether each part also has an `observed` struct: its counts before resampling."""
 
@@ -104,6 +103,10 @@ class LabelSums(Sums):
         """That sum over the weight of the rows whose loss is not null."""
 
     @abstractmethod
+    def scale_of(self, task: Task) -> Scale | None:
+        """The labels that a task runs over; None for the classes seen in each group."""
+
+    @abstractmethod
     def distances(self) -> pl.Expr:
         """The multiclass `parts`, with the `distance_tally` as a field `distance`."""
 
@@ -112,9 +115,10 @@ class LabelSums(Sums):
         return self.mean(loss)
 
     def mean_over_rows(self, task: Task, value: PartsValue) -> pl.Expr:
-        if self.scale is None:
+        scale = self.scale_of(task)
+        if scale is None:
             return self._mean_over_seen_classes(value)
-        size = pl.lit(float(len(self.scale)))
+        size = pl.lit(float(len(scale)))
 
         def loss(rows: Rows) -> pl.Expr:
             own = _ordinal_row(rows, size) if task == "ordinal" else _one_hot_row(rows.right, size)

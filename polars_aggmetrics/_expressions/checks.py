@@ -79,6 +79,11 @@ def as_float(column: Column, role: str) -> pl.Expr:
     return column.expr.cast(pl.Float64)
 
 
+def spelt(offender: float) -> str:
+    """An offending number for a message. A null can only be reported by turning it into NaN."""
+    return "a null or NaN" if math.isnan(offender) else str(offender)
+
+
 def amount(column: Column, role: str, scored: pl.Expr) -> tuple[pl.Expr, Check]:
     """A weight or a stake, with the check that it is usable on every scored row."""
     value = as_float(column, role)
@@ -87,9 +92,8 @@ def amount(column: Column, role: str, scored: pl.Expr) -> tuple[pl.Expr, Check]:
 
     def explain(found: float) -> str:
         return (
-            f"The {role} column {column.name!r} holds "
-            f"{'a null or NaN' if math.isnan(found) else found} on a scored row; a {role} must be "
-            "finite and not negative. Fill or filter those rows."
+            f"The {role} column {column.name!r} holds {spelt(found)} on a scored row; a {role} "
+            "must be finite and not negative. Fill or filter those rows."
         )
 
     return value, Check(pl.when(bad).then(filled), explain)

@@ -44,6 +44,10 @@ def as_expr(value: object, argument: str) -> pl.Expr:
     )
 
 
+def optional_expr(value: object, argument: str) -> pl.Expr | None:
+    return None if value is None else as_expr(value, argument)
+
+
 def planned(
     build: Callable[[Columns], tuple[str, pl.Expr]],
     required: Mapping[str, IntoExpr],

@@ -117,12 +117,17 @@ class RowSums(LabelSums):
             if only is not None:
                 return self._one_class(only)
             return with_parts(self.classes(), task)
-        if self.scale is None:
-            raise missing_scale("The ordinal task", self.kind)
+        scale = self.scale_of(task)
+        assert scale is not None
         every = with_parts(self.classes(lower=lower_tally), task)
         if only is None:
-            return every.list.head(len(self.scale) - 1)
-        return every.list.slice(self.scale.positions[only], 1)
+            return every.list.head(len(scale) - 1)
+        return every.list.slice(scale.positions[only], 1)
+
+    def scale_of(self, task: Task) -> Scale | None:
+        if task == "ordinal" and self.scale is None:
+            raise missing_scale("The ordinal task", self.kind)
+        return self.scale
 
     def distances(self) -> pl.Expr:
         return with_parts(self.classes(distance=distance_tally), "multiclass", "distance")

@@ -1,0 +1,58 @@
+"""Counting once and scoring the counts."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+import polars_aggmetrics as am
+
+from . import peers
+from .data import GRADES, Data
+from .harness import agree, alone, race, report, timed
+from .workload import EIGHT, bare_count, count, floor, scorecard, scorecard_on_copies
+
+
+def run(data: Data) -> None:
+    for kind, labels in (("integer", range(6)), ("text", GRADES)):
+        _scorecard(data.log(text=kind == "text"), kind, labels)
+
+    wide, fine = data.log(segments=100_000), data.log(classes=1_000, segments=10)
+    took = race(3, bare=lambda: bare_count(wide), ours=lambda: scorecard(wide, range(6)))
+    report("scorecard, 100,000 segments", took["ours"] / took["bare"], "x bare count", most=3)
+    took = race(3, bare=lambda: bare_count(fine), ours=lambda: count(fine).score("macro_f1"))
+    report("macro F1, 1,000 classes", took["ours"] / took["bare"], "x bare count", most=2)
+
+    (tenth, _), (whole, peak) = (alone(scorecard_on_copies, data.log(), n) for n in (10, 100))
+    report("scorecard, 1 billion rows", peak, "MB peak", most=500)
+    report("scorecard, 1 billion rows", whole / tenth, "x the time of 100M", most=11)
+
+    rows = data.size(10_000_000)
+    ones = pl.LazyFrame({"label": np.ones(rows, np.int8)})
+    counted = am.count(pl.concat([ones] * 430), truth="label", pred="label").confusion()
+    assert counted["count"].to_list() == [430 * rows]
+    print(f"    one cell of {430 * rows:,} rows is exact")
+
+
+def _scorecard(path: str, kind: str, labels: Sequence[object]) -> None:
+    everything = [
+        f"{task}{average}_{measure}"
+        for task in ("", "ordinal_")
+        for average in ("macro", "weighted", "micro", "exemplar")
+        for measure in am.measures()["name"]
+    ]
+    took = race(
+        floor=lambda: floor(path),
+        bare=lambda: bare_count(path),
+        scorecard=lambda: scorecard(path, labels),
+        duckdb=lambda: peers.duckdb_count(path),
+        everything=lambda: count(path, labels).score(everything),
+    )
+    ours = took["scorecard"]
+    report(f"{kind}: Polars' bare count", took["bare"] / took["floor"], "x floor")
+    report(f"{kind}: count and scorecard", ours / took["floor"], "x floor", most=1.7)
+    report(f"{kind}: count and scorecard", ours / took["duckdb"], "x DuckDB's count", most=1)
+    report(f"{kind}: count and 168 metrics", took["everything"] / took["floor"], "x floor", most=4)
+    seconds, theirs = timed(lambda: peers.looped(path, labels, peers.with_aggmetrics))
+    report(f"{kind}: scorecard against aggmetrics", seconds / ours, "x faster", least=50)
+    agree("aggmetrics", scorecard(path, labels).select(EIGHT), theirs)

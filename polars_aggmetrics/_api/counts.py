@@ -1,0 +1,220 @@
+"""`am.count` and `am.Counts`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from datetime import timedelta
+from html import escape
+from typing import Any
+
+import polars as pl
+
+from .._counts import cluster, counting, long_tables, pooling, storage
+from .._counts.paths import PathLike, Paths, StorageOptions
+from .._counts.scoring import Scorecard
+from .._counts.sources import By, as_keys, open_source
+from .._counts.table import CountTable
+from .._definitions.averaging import Undefined
+from .._definitions.costs import Costs
+from .._definitions.errors import AggMetricsError
+from .._definitions.labels import Label, Labels, optional_scale
+from .._definitions.measures import Measure
+from .._definitions.names import MetricSpecs
+from .._expressions.planning import IntoExpr, as_expr, optional_expr
+
+
+def count(
+    source: Any,
+    *,
+    truth: IntoExpr,
+    pred: IntoExpr,
+    by: By = (),
+    labels: Labels | None = None,
+    weight: IntoExpr | None = None,
+    stake: IntoExpr | None = None,
+    storage_options: StorageOptions = None,
+    client: Any = None,
+) -> Counts:
+    """Read a prediction log once, streaming, into a small table from which any metric follows.
+
+    Args:
+        source: A Polars, pandas or Arrow table, an Arrow dataset, or a Parquet path, folder, glob
+            or URL, or a list of those. Hive partitions become columns.
+        truth: The true labels.
+        pred: The predictions.
+        by: The segment keys, as names or expressions.
+        labels: The classes, in order. Left out, they come from an Enum or from ordered
+            categories, or else are found once for the whole table.
+        weight: A sample weight.
+        stake: A factor on each row's cost.
+        storage_options: Passed to Polars, for cloud URLs.
+        client: A Dask client, to count the files on its workers.
+
+    Examples:
+        >>> counts = am.count(wines, truth="grade", pred="pred", by="shop")
+        >>> counts.score(["mae", "cost"], costs=costs)
+        shape: (2, 5)
+        ┌──────┬─────┬────────────┬──────────┬──────┐
+        │ shop ┆ n   ┆ n_unscored ┆ mae      ┆ cost │
+        │ ---  ┆ --- ┆ ---        ┆ ---      ┆ ---  │
+        │ str  ┆ i64 ┆ i64        ┆ f64      ┆ f64  │
+        ╞══════╪═════╪════════════╪══════════╪══════╡
+        │ east ┆ 3   ┆ 0          ┆ 0.333333 ┆ 3.0  │
+        │ west ┆ 3   ┆ 0          ┆ 1.0      ┆ 5.0  │
+        └──────┴─────┴────────────┴──────────┴──────┘
+    """
+    request = counting.Request(
+        counting.single_label(as_expr(truth, "truth"), as_expr(pred, "pred")),
+        as_keys(by),
+        optional_scale(labels),
+        optional_expr(weight, "weight"),
+        optional_expr(stake, "stake"),
+    )
+    opened = open_source(
+        source, request.exprs, storage_options, in_every_file=request.sides.values()
+    )
+    if client is None:
+        return Counts(counting.count_rows(opened, request))
+    return Counts(cluster.count_on(client, counting.count_rows, opened, request))
+
+
+class Counts:
+    """Confusion counts per segment, from `am.count`. Immutable; `a + b` merges two.
+
+    Methods return new `Counts`, or DataFrames sorted by segment.
+    """
+
+    def __init__(self, table: CountTable) -> None:
+        if not isinstance(table, CountTable):
+            raise AggMetricsError(
+                "Make Counts with `am.count`, `Counts.from_frame` or `Counts.read_parquet`."
+            )
+        self._table = table
+
+    @classmethod
+    def from_frame(
+        cls,
+        frame: Any,
+        *,
+        truth: IntoExpr,
+        pred: IntoExpr,
+        count: IntoExpr,
+        by: By = (),
+        labels: Labels | None = None,
+    ) -> Counts:
+        """Counts from a table whose rows are already grouped, such as by a warehouse.
+
+        Examples:
+            >>> grouped = wines.group_by("grade", "pred").len()
+            >>> am.Counts.from_frame(grouped, truth="grade", pred="pred", count="len").labels
+            (1, 2, 3)
+        """
+        request = counting.Request(
+            counting.single_label(as_expr(truth, "truth"), as_expr(pred, "pred")),
+            as_keys(by),
+            optional_scale(labels),
+            repeats=as_expr(count, "count"),
+        )
+        return cls(counting.count_rows(open_source(frame, request.exprs), request))
+
+    @classmethod
+    def read_parquet(cls, path: Paths, *, storage_options: StorageOptions = None) -> Counts:
+        """Read what `write_parquet` stored. The files of a folder, glob or list are merged."""
+        return cls(storage.read(path, storage_options))
+
+    def write_parquet(self, path: PathLike, *, storage_options: StorageOptions = None) -> None:
+        """Store the counts as plain Parquet. A write that fails leaves the old file whole."""
+        storage.write(self._table, path, storage_options)
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        """The names of the segment keys."""
+        return self._table.keys
+
+    @property
+    def labels(self) -> tuple[Label, ...]:
+        """The classes, as declared or as found in the whole table."""
+        return self._table.scale.labels
+
+    def score(
+        self,
+        metrics: MetricSpecs | None = None,
+        *,
+        costs: Costs | None = None,
+        undefined: Undefined = "exclude",
+    ) -> pl.DataFrame:
+        """A row per segment: the keys, `n`, `n_unscored` and a column per metric.
+
+        Args:
+            metrics: Names such as `"mae"`, `"macro_f1"` or `"recall[>2]"`, or measures of your
+                own. Left out, a scorecard that suits the labels.
+            costs: The prices for `cost` and `mean_cost`.
+            undefined: What an average does with a part that is 0/0.
+
+        Examples:
+            >>> counts.rollup().score(["accuracy", "recall[>1]"]).to_dicts()
+            [{'n': 6, 'n_unscored': 0, 'accuracy': 0.5, 'recall[>1]': 0.75}]
+        """
+        return Scorecard.of(self._table, metrics, costs, undefined).frame()
+
+    def confusion(self) -> pl.DataFrame:
+        """The keys, `truth`, `pred` and `count`: every cell, in label order."""
+        return long_tables.confusion(self._table)
+
+    def per_class(self, measures: str | Measure | Iterable[str | Measure] = ()) -> pl.DataFrame:
+        """The keys, `label`, `tp`, `fp`, `fn`, `tn` and a column per measure."""
+        return long_tables.per_part(self._table, "multiclass", measures)
+
+    def per_threshold(self, measures: str | Measure | Iterable[str | Measure] = ()) -> pl.DataFrame:
+        """Like `per_class`, for each question "is it `above` this label?"."""
+        return long_tables.per_part(self._table, "ordinal", measures)
+
+    def errors(self) -> pl.DataFrame:
+        """The keys and the counts `right`, `one_off`, `further_off`, `over` and `under`."""
+        return long_tables.errors(self._table)
+
+    def rollup(self, *keys: str | list[str] | tuple[str, ...]) -> Counts:
+        """Pool to these keys; with none, to the total."""
+        names: list[Any] = [
+            name for key in keys for name in (key if isinstance(key, list | tuple) else [key])
+        ]
+        return Counts(pooling.rollup(self._table, names))
+
+    def filter(self, predicate: pl.Expr) -> Counts:
+        """Keep the segments that meet a condition on the keys, `n` or `n_unscored`.
+
+        Examples:
+            >>> counts.filter(pl.col("shop") == "east").score("mae").to_dicts()
+            [{'shop': 'east', 'n': 3, 'n_unscored': 0, 'mae': 0.3333333333333333}]
+        """
+        return Counts(pooling.keep(self._table, predicate))
+
+    def rolling(self, key: str, period: str | timedelta | int) -> Counts:
+        """Pool each segment with those in the trailing window `(key - period, key]`.
+
+        `period` is a Polars duration such as `"7d"`, or a number of steps for an integer key. The
+        windows overlap, so the result cannot be merged or rolled up over `key`.
+        """
+        return Counts(pooling.rolling(self._table, key, period))
+
+    def __add__(self, other: Counts) -> Counts:
+        if not isinstance(other, Counts):
+            return NotImplemented
+        return Counts(pooling.merge([self._table, other._table]))
+
+    def __radd__(self, other: int) -> Counts:
+        """So that `sum` works on a list of counts."""
+        return self if isinstance(other, int) and other == 0 else NotImplemented
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Counts):
+            return NotImplemented
+        return pooling.equal(self._table, other._table)
+
+    def __repr__(self) -> str:
+        with pl.Config(tbl_hide_dataframe_shape=True):
+            return f"{self._table.summary()}\n{self._table.overview()}"
+
+    def _repr_html_(self) -> str:
+        heading = escape(self._table.summary()).replace("\n", "<br>")
+        return f"<p>{heading}</p>{self._table.overview()._repr_html_()}"

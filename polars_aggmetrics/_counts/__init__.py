@@ -1,0 +1,1 @@
+"""Count once, then pool, store and score the counts."""

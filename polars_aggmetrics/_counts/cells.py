@@ -1,0 +1,212 @@
+"""A table's scored cells as NumPy arrays, on the labels and prices that a call asks for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from .._definitions.costs import (
+    CostMatrix,
+    Costs,
+    check_costs,
+    has_actions,
+    labelled_costs,
+    scales_of,
+)
+from .._definitions.errors import AggMetricsError, preview
+from .._definitions.labels import Scale, limit_classes, missing_scale, same_kind
+from .._definitions.sums import Task
+from .._expressions.encoding import encode
+from .._expressions.planning import Column
+from .table import CROSS, PRED, ROWS, SEGMENT, STAKE, STAKE_SQ, WEIGHT, WEIGHT_SQ, CountTable
+
+Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The classes that cells are coded on.
+
+    Attributes:
+        scale: The labels.
+        spaced: Whether they are integers that were merely seen, and so are their own scale.
+        prices: The cost of each pair of codes; NaN where the cost matrix has none.
+    """
+
+    scale: Scale
+    spaced: bool = False
+    prices: Floats | None = None
+
+    @cached_property
+    def steps(self) -> Ints:
+        """How far up the scale each class stands."""
+        if self.spaced:
+            first = int(self.scale.labels[0])
+            return np.array([int(label) - first for label in self.scale.labels], np.int64)
+        return np.arange(len(self.scale), dtype=np.int64)
+
+    def scale_of(self, task: Task) -> Scale:
+        """The ordinal task also has a threshold for each integer that nobody used."""
+        if task != "ordinal":
+            return self.scale
+        self.check_ordered("The ordinal task")
+        if not self.spaced:
+            return self.scale
+        first, last = int(self.scale.labels[0]), int(self.scale.labels[-1])
+        limit_classes(last - first + 1, f"the integers from {first} to {last}")
+        return Scale(tuple(range(first, last + 1)))
+
+    def check_ordered(self, metric: str) -> None:
+        if not self.scale.ordered:
+            raise missing_scale(f"{metric}, from `am.count`,", self.scale.kind)
+
+
+def grid_for(table: CountTable, costs: Costs | None = None) -> Grid:
+    """Labels that were not declared come from the cost matrix, if there is one."""
+    scale, declared = table.scale, table.declared
+    prices = None
+    if costs is not None:
+        matrix = labelled_costs(check_costs(costs, None), scale if declared else None)
+        own = scales_of(matrix)[0]
+        if scale.labels:
+            same_kind((f"the list of labels {scale}", scale.kind), ("`costs`", own.kind))
+        if not declared and not has_actions(matrix):
+            if strays := [label for label in scale.labels if label not in own]:
+                raise AggMetricsError(
+                    f"`costs` has no prices for the labels {preview(strays)}; its own are {own}."
+                )
+            scale, declared = own, True
+        prices = _prices(matrix, scale)
+    spaced = not declared and scale.kind == "numbers" and bool(scale.labels)
+    if spaced and int(scale.labels[-1]) - int(scale.labels[0]) >= 2**63:
+        return Grid(replace(scale, ordered=False), False, prices)
+    return Grid(scale, spaced, prices)
+
+
+def _prices(matrix: CostMatrix, scale: Scale) -> Floats:
+    limit_classes(len(scale), "the labels to be priced", dense=True)
+    padded = np.pad(matrix.to_numpy(), (0, 1), constant_values=np.nan)
+    rows, columns = (
+        np.array([side.positions.get(label, -1) for label in scale.labels], np.int64)
+        for side in scales_of(matrix)
+    )
+    return padded[np.ix_(rows, columns)]
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Cells that count, sorted by segment and then by class.
+
+    Attributes:
+        segments: How many segments there are; some may have no cells.
+        segment: Each cell's segment.
+        codes: Each cell's classes: a row for the truth, then one per model.
+        weight, weight_sq, stake, stake_sq, cross: The table's sums. Without weights a row weighs
+            1, and without stakes its stake is 1.
+    """
+
+    segments: int
+    segment: Ints
+    codes: Ints
+    weight: Floats
+    weight_sq: Floats
+    stake: Floats
+    stake_sq: Floats
+    cross: Floats
+
+    def __len__(self) -> int:
+        return len(self.segment)
+
+    def take(self, which: Any) -> Cells:
+        arrays = {name: getattr(self, name)[..., which] for name in ARRAYS}
+        return replace(self, **arrays)
+
+    def total(self, values: NDArray[Any]) -> Floats:
+        """The sum of one value per cell, per segment."""
+        return np.bincount(self.segment, values, self.segments).astype(np.float64)
+
+    def batches(self, per_segment: int, budget: int) -> Iterator[tuple[slice, Cells]]:
+        """Runs of segments whose cells, plus `per_segment` each, come to about the budget."""
+        starts = np.searchsorted(self.segment, np.arange(self.segments + 1))
+        load = starts + np.arange(self.segments + 1) * per_segment
+        first = 0
+        while first < self.segments:
+            last = max(first + 1, int(np.searchsorted(load, load[first] + budget, "right")) - 1)
+            part = self.take(slice(starts[first], starts[last]))
+            yield (
+                slice(first, last),
+                replace(part, segments=last - first, segment=part.segment - first),
+            )
+            first = last
+
+
+ARRAYS = [field.name for field in fields(Cells)][1:]
+
+
+def cells_of(table: CountTable, grid: Grid, preds: Sequence[str] = (PRED,)) -> Cells:
+    """The scored cells. Those of a segment that has no score are left out."""
+    frame, columns = table.numbered, [table.label_columns[0], *preds]
+    weight = WEIGHT if table.weighted else ROWS
+    counted = (pl.col(weight) > 0) & pl.all_horizontal(pl.col(columns).is_not_null())
+    if table.weighted:
+        counted &= pl.col(WEIGHT).is_not_nan().all().over(SEGMENT)
+    frame = frame.filter(counted)
+    codes = np.zeros((len(columns), 0), np.int64)
+    if frame.height:
+        coded = (encode(Column.of(frame.schema, name), grid.scale).code for name in columns)
+        codes = np.array([series.to_numpy() for series in frame.select(coded)], np.int64)
+    segment = frame[SEGMENT].to_numpy().astype(np.int64)
+    order = _order(segment, codes, len(grid.scale), table.segments.height)
+
+    def sums(name: str, default: Floats) -> Floats:
+        return frame[name].to_numpy().astype(np.float64)[order] if name in frame else default
+
+    first = sums(weight, np.empty(0))
+    second = sums(WEIGHT_SQ, first)
+    cells = Cells(
+        table.segments.height,
+        segment[order],
+        codes[:, order],
+        first,
+        second,
+        sums(STAKE, first),
+        sums(STAKE_SQ, second),
+        sums(CROSS, second),
+    )
+    _check_priced(cells, grid)
+    return cells
+
+
+def _order(segment: Ints, codes: Ints, classes: int, segments: int) -> NDArray[np.intp]:
+    """A fixed order, which makes sums of floats and seeded draws repeatable."""
+    if segments * classes ** len(codes) >= 2**63:
+        return np.lexsort([*codes[::-1], segment])
+    key = segment
+    for code in codes:
+        key = key * classes + code
+    return np.argsort(key)
+
+
+def _check_priced(cells: Cells, grid: Grid) -> None:
+    for pred in cells.codes[1:] if grid.prices is not None else ():
+        assert grid.prices is not None
+        if (unpriced := np.isnan(grid.prices[cells.codes[0], pred])).any():
+            pair = [grid.scale.labels[code[unpriced][0]] for code in (cells.codes[0], pred)]
+            raise AggMetricsError(
+                f"`costs` has no price for the truth {pair[0]!r} predicted as {pair[1]!r}, "
+                "which occurs in these counts."
+            )
+
+
+def void_segments(table: CountTable) -> Ints:
+    """The segments that have no score, such as for want of a class that a prior needs."""
+    if not table.weighted:
+        return np.zeros(0, np.int64)
+    return table.numbered.filter(pl.col(WEIGHT).is_nan())[SEGMENT].to_numpy().astype(np.int64)

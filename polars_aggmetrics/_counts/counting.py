@@ -1,0 +1,199 @@
+"""One streaming pass from rows to cells."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from .._definitions.errors import AggMetricsError
+from .._definitions.labels import (
+    MAX_CLASSES,
+    Scale,
+    implied_scale,
+    kind_of,
+    limit_classes,
+    same_kind,
+)
+from .._expressions.checks import Check, amount, as_float, guard_rows, spelt
+from .._expressions.encoding import Encoded, decode, encode, encode_unlabelled, without_nan
+from .._expressions.planning import Column
+from .sources import Source, key_names
+from .table import (
+    CROSS,
+    PRED,
+    ROWS,
+    STAKE,
+    STAKE_SQ,
+    TRUTH,
+    WEIGHT,
+    WEIGHT_SQ,
+    CountTable,
+    pool,
+    seen_scale,
+)
+
+_PROBED_ROWS = 2 * MAX_CLASSES
+
+
+@dataclass(frozen=True)
+class Request:
+    """What to count.
+
+    Attributes:
+        sides: The label columns, by the name that they get in the table.
+        keys: The segment keys.
+        labels: The declared labels, if any.
+        weight: Each row's sample weight.
+        stake: Each row's factor on its cost.
+        repeats: How many rows each row stands for, when it is already a count.
+    """
+
+    sides: Mapping[str, pl.Expr]
+    keys: Sequence[pl.Expr]
+    labels: Scale | None
+    weight: pl.Expr | None = None
+    stake: pl.Expr | None = None
+    repeats: pl.Expr | None = None
+
+    @property
+    def exprs(self) -> list[pl.Expr]:
+        amounts = (self.weight, self.stake, self.repeats)
+        return [*self.sides.values(), *self.keys, *(each for each in amounts if each is not None)]
+
+
+def count_rows(source: Source, request: Request) -> CountTable:
+    with source.querying():
+        keys = key_names(source.frame, request.keys)
+        sides = {name: resolve(source.frame, expr) for name, expr in request.sides.items()}
+        scale = request.labels or _ordered_by_source(source, request, list(sides.values()))
+        where = " and ".join(f"column {column.name!r}" for column in sides.values())
+        _encoded(list(sides.values()), scale)  # faults of dtype need no scan
+        if source.cheap_head:
+            _refuse_ids_early(source.frame, sides, scale, where)
+        cells = _grouped(source.frame, request, sides)
+    called = {name: column.name for name, column in sides.items()}
+    cells = as_labels(cells, called, scale)
+    if any(column.dtype.is_float() for column in sides.values()):  # NaN has joined null
+        cells = pool(cells, [*keys, *sides])
+    found = scale or seen_scale(cells, list(sides), where)
+    return CountTable(cells, keys, found, declared=scale is not None)
+
+
+def resolve(frame: pl.LazyFrame, expr: pl.Expr) -> Column:
+    schema = frame.select(expr).collect_schema()
+    if len(schema) != 1:
+        raise AggMetricsError(f"Expected one column, but {expr} stands for {schema.names()}.")
+    return Column(expr, schema.dtypes()[0], schema.names()[0])
+
+
+def _ordered_by_source(source: Source, request: Request, sides: list[Column]) -> Scale | None:
+    for expr, column in zip(request.sides.values(), sides, strict=True):
+        if expr.meta.is_column() and column.name in source.orders:
+            return source.orders[column.name]
+    return implied_scale(*(column.dtype for column in sides))
+
+
+def _encoded(columns: Sequence[Column], scale: Scale | None) -> list[Encoded]:
+    same_kind(*((f"column {c.name!r}", kind_of(c.dtype, c.name)) for c in columns))
+    return [encode(column, scale) for column in columns] if scale else encode_unlabelled(columns)
+
+
+def as_labels(cells: pl.DataFrame, called: Mapping[str, str], scale: Scale | None) -> pl.DataFrame:
+    """Check the label columns of some cells, and give them the dtype in which they are kept."""
+    columns = [Column.of(cells.schema, name, called[name]) for name in called]
+    kept = []
+    for name, side in zip(called, _encoded(columns, scale), strict=True):
+        value = side.code
+        if scale:
+            value = decode(scale, value).cast(pl.String if scale.kind == "text" else scale.dtype)
+        kept.append(guard_rows(value, side.checks).alias(name))
+    cells = cells.with_columns(kept)
+    if scale or cells.schema[next(iter(called))] != pl.Int128:
+        return cells
+    narrow = cells.with_columns(pl.col(*called).cast(pl.Int64, strict=False))
+    return narrow if narrow.null_count().equals(cells.null_count()) else cells
+
+
+def _refuse_ids_early(
+    frame: pl.LazyFrame, sides: Mapping[str, Column], scale: Scale | None, where: str
+) -> None:
+    """An ID or a score would make a cell of every row. The first rows give it away."""
+    head = (
+        frame.head(_PROBED_ROWS).select(c.expr.alias(name) for name, c in sides.items()).collect()
+    )
+    distinct = max(series.n_unique() for series in head)
+    if distinct > min(len(scale or ()), MAX_CLASSES) + 2 and (scale or _has_floats(head)):
+        as_labels(head, {name: column.name for name, column in sides.items()}, scale)
+    limit_classes(distinct - 2, f"the first rows of {where}")  # null and NaN are not classes
+
+
+def _has_floats(frame: pl.DataFrame) -> bool:
+    return any(dtype.is_float() for dtype in frame.dtypes)
+
+
+def _grouped(frame: pl.LazyFrame, request: Request, sides: Mapping[str, Column]) -> pl.DataFrame:
+    """Group by the raw values; matching them to labels is then work on a small table."""
+    # A paired count has two predictions, and each model is scored where it has one.
+    truth, *preds = (without_nan(column).is_not_null() for column in sides.values())
+    rows, checks = row_amounts(frame, request, truth & pl.any_horizontal(preds or [True]))
+    labels = [column.expr.alias(name) for name, column in sides.items()]
+    return summed(frame, [*request.keys, *labels], rows, checks)
+
+
+def summed(
+    frame: pl.LazyFrame,
+    keys: Sequence[pl.Expr],
+    amounts: Mapping[str, pl.Expr],
+    checks: Sequence[Check],
+) -> pl.DataFrame:
+    """The sums of per-row amounts by keys, provided that no row fails a check."""
+    offenders = {f"_offender_{place}": check for place, check in enumerate(checks)}
+    sums = [values.sum().alias(name) for name, values in amounts.items()]
+    sums += [check.worst.alias(name) for name, check in offenders.items()]
+    # A sum of Int64 ones counts past 2^32 rows, where `pl.len()` gives up.
+    rows = frame.with_columns(pl.lit(1, pl.Int64).alias(ROWS))
+    query = rows.group_by(keys).agg(sums) if keys else rows.select(sums)
+    cells = query.collect(engine="streaming")
+    for name, check in offenders.items():
+        check.enforce(cells[name])
+    return cells.drop(offenders)
+
+
+def row_amounts(
+    frame: pl.LazyFrame, request: Request, scored: pl.Expr
+) -> tuple[dict[str, pl.Expr], list[Check]]:
+    """What each row adds to the table's sums, and the checks on it."""
+    amounts, checks, weight = {ROWS: pl.col(ROWS)}, [], pl.lit(1.0)
+    if request.repeats is not None:
+        amounts[ROWS], check = _repeats(resolve(frame, request.repeats))
+        checks.append(check)
+    if request.weight is not None:
+        value, check = amount(resolve(frame, request.weight), "weight", scored)
+        weight = pl.when(scored).then(value)
+        amounts |= {WEIGHT: weight, WEIGHT_SQ: weight * weight}
+        checks.append(check)
+    if request.stake is not None:
+        value, check = amount(resolve(frame, request.stake), "stake", scored)
+        staked = pl.when(scored).then(value) * weight
+        amounts |= {STAKE: staked, STAKE_SQ: staked * staked, CROSS: weight * staked}
+        checks.append(check)
+    return amounts, checks
+
+
+def _repeats(column: Column) -> tuple[pl.Expr, Check]:
+    value = as_float(column, "count")
+    good = (value.is_between(0, 2.0**53) & (value == value.floor())).fill_null(False)
+    check = Check(
+        pl.when(~good).then(value.fill_null(float("nan"))),
+        lambda found: (
+            f"The count column {column.name!r} holds {spelt(found)}; a count is a whole number "
+            "of rows from 0 to 2^53."
+        ),
+    )
+    return value.cast(pl.Int64, strict=False), check
+
+
+def single_label(truth: pl.Expr, pred: pl.Expr) -> dict[str, pl.Expr]:
+    return {TRUTH: truth, PRED: pred}

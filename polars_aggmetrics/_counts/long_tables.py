@@ -1,0 +1,70 @@
+"""The confusion, the parts and the error sizes of each segment, as long tables."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+import polars as pl
+
+from .._definitions.labels import limit_classes
+from .._definitions.measures import Measure, apply, as_measure_fields
+from .._definitions.metrics import ERROR_SIZES
+from .._definitions.parts import CELLS, Parts
+from .._definitions.sums import Task
+from .cell_sums import CellSums
+from .cells import Floats, cells_of, grid_for, void_segments
+from .scoring import nullable
+from .table import CountTable
+
+
+def confusion(table: CountTable) -> pl.DataFrame:
+    grid = grid_for(table)
+    size = len(grid.scale)
+    limit_classes(size, "these counts", dense=True)
+    cells = cells_of(table, grid)
+    counts = np.zeros((cells.segments, size, size))
+    counts[cells.segment, cells.codes[0], cells.codes[1]] = cells.weight
+    segment, truth, pred = np.indices(counts.shape).reshape(3, -1)
+    labels = grid.scale.series()
+    columns = [labels[truth].alias("truth"), labels[pred].alias("pred")]
+    return table.keyed(pl.DataFrame([*columns, _counts(table, "count", counts)]), segment)
+
+
+def per_part(
+    table: CountTable, task: Task, measures: str | Measure | Iterable[str | Measure]
+) -> pl.DataFrame:
+    fields, grid = as_measure_fields(measures), grid_for(table)
+    parts = CellSums(cells_of(table, grid), grid).arrays(task)
+    segment, place = np.indices(parts.tp.T.shape).reshape(2, -1)
+    label = grid.scale_of(task).series()[place].alias("above" if task == "ordinal" else "label")
+    counts = [_counts(table, name, values.T) for name, values in parts._asdict().items()]
+    as_floats = Parts(*(pl.col(name).cast(pl.Float64) for name in CELLS))
+    frame = pl.DataFrame([label, *counts]).with_columns(
+        apply(measure, as_floats).fill_nan(None).alias(name) for name, measure in fields.items()
+    )
+    return table.keyed(frame, segment)
+
+
+def errors(table: CountTable) -> pl.DataFrame:
+    grid = grid_for(table)
+    grid.check_ordered("errors")
+    cells = cells_of(table, grid)
+    sums = CellSums(cells, grid)
+    return table.keyed(
+        pl.DataFrame(
+            [
+                _counts(table, name, cells.total(cells.weight * sums.per_cell(size)))
+                for name, size in ERROR_SIZES.items()
+            ]
+        )
+    )
+
+
+def _counts(table: CountTable, name: str, values: Floats) -> pl.Series:
+    """A column from an array whose first axis is the segment."""
+    if not table.weighted:
+        return pl.Series(name, values.ravel().astype(np.int64))
+    values = values.copy()
+    values[void_segments(table)] = np.nan
+    return nullable(name, values.ravel())

@@ -1,0 +1,160 @@
+"""Adding counts: to fewer keys, across tables, and over trailing windows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import timedelta
+
+import polars as pl
+
+from .._definitions.errors import AggMetricsError, preview
+from .._definitions.labels import Scale, as_scale, found_scale, same_kind
+from .._expressions.planning import as_expr
+from .counting import as_labels
+from .dtypes import common_dtype
+from .parquet import conformed
+from .paths import READ_ERRORS, first_line
+from .sources import check_columns
+from .table import SEGMENT, CountTable
+
+
+def rollup(table: CountTable, keys: Sequence[str]) -> CountTable:
+    table.check_keys(keys)
+    if table.window not in keys:
+        table.check_disjoint("rolling them up over it")
+    return table.with_cells(table.frame, keys)
+
+
+def keep(table: CountTable, predicate: pl.Expr) -> CountTable:
+    """The segments whose keys and sizes meet the predicate."""
+    predicate = as_expr(predicate, "predicate")
+    overview = table.overview()
+    check_columns(predicate.meta.root_names(), overview.columns)
+    try:
+        kept = overview.with_row_index(SEGMENT).filter(predicate).select(SEGMENT, *table.keys)
+    except READ_ERRORS as error:
+        raise AggMetricsError(f"Cannot filter by {predicate}: {first_line(error)}") from error
+    return replace(table, frame=kept.join(table.numbered, on=SEGMENT).drop(SEGMENT))
+
+
+def rolling(table: CountTable, key: str, period: str | timedelta | int) -> CountTable:
+    table.check_keys([key])
+    table.check_disjoint("another window")
+    dtype = table.frame.schema[key]
+    if not (dtype.is_integer() or isinstance(dtype, pl.Date | pl.Datetime)):
+        raise AggMetricsError(f"`rolling` needs a date, time or integer key; {key!r} is {dtype}.")
+    others = [name for name in table.keys if name != key]
+    time = pl.col(key).cast(pl.Int64) if dtype.is_integer() else pl.col(key)
+    dated = table.segments.drop_nulls(key).with_columns(time).sort(key)
+    span = f"{period}i" if isinstance(period, int) else period
+    try:
+        windows = dated.rolling(key, period=span, group_by=others or None).agg(SEGMENT)
+    except (*READ_ERRORS, TypeError) as error:
+        raise AggMetricsError(
+            f"`period` must be a positive length such as '7d', or 7 for an integer key, got "
+            f"{period!r} for {key!r} of dtype {dtype} ({first_line(error)})."
+        ) from error
+    members = windows.explode(SEGMENT).with_columns(pl.col(key).cast(dtype))
+    undated = table.segments.filter(pl.col(key).is_null())
+    cells = pl.concat([members, undated], how="diagonal").join(table.numbered, on=SEGMENT)
+    return replace(table.with_cells(cells, table.keys), window=key)
+
+
+def merge(tables: Sequence[CountTable]) -> CountTable:
+    if len(tables) == 1:
+        return tables[0]
+    for table in tables:
+        table.check_disjoint("merging them")
+    first, *_ = aligned = align(tables, "merge")
+    return first.with_cells(pl.concat(table.frame for table in aligned), first.keys)
+
+
+def equal(one: CountTable, other: CountTable) -> bool:
+    """Whether they hold the same counts, but for the order in which floats were added."""
+    from polars.testing import assert_frame_equal
+
+    if (one.scale, one.keys, one.window) != (other.scale, other.keys, other.window):
+        return False
+    try:
+        frames = [table.in_order() for table in align([one, other], "compare")]
+        assert_frame_equal(*frames, rel_tol=1e-9, abs_tol=0)
+    except (AggMetricsError, AssertionError):
+        return False
+    return True
+
+
+def align(tables: Sequence[CountTable], action: str) -> list[CountTable]:
+    """The tables with the same labels, columns and dtypes, or an error that says what differs."""
+    first = tables[0]
+    for table in tables[1:]:
+        for what, mine, theirs in (
+            ("keys", sorted(first.keys), sorted(table.keys)),
+            ("weighting", _weighting(first), _weighting(table)),
+        ):
+            if mine != theirs:
+                raise AggMetricsError(
+                    f"Cannot {action} counts with different {what}: {mine} and {theirs}."
+                )
+    scale, declared = _common_scale(tables, action)
+    frames = [_on_scale(table, scale, action) if declared else table.frame for table in tables]
+    schema = {name: _common_dtype(frames, name, action) for name in first.frame.columns}
+    return [
+        replace(
+            table,
+            frame=frame.with_columns(conformed(frame.schema, schema)).select(*schema),
+            keys=first.keys,
+            scale=scale,
+            declared=declared,
+        )
+        for table, frame in zip(tables, frames, strict=True)
+    ]
+
+
+def _weighting(table: CountTable) -> str:
+    return ("weighted" if table.weighted else "unweighted") + (" with stakes" * table.staked)
+
+
+def _common_scale(tables: Sequence[CountTable], action: str) -> tuple[Scale, bool]:
+    scales = [table.scale for table in tables if table.scale.labels]
+    same_kind(*((f"the list of labels {scale}", scale.kind) for scale in scales))
+    declared = list(dict.fromkeys(table.scale for table in tables if table.declared))
+    if len(declared) > 1:
+        raise AggMetricsError(
+            f"Cannot {action} counts with different labels: {declared[0]} and {declared[1]}."
+        )
+    if declared:
+        return declared[0], True
+    united = found_scale(label for scale in scales for label in scale.labels)
+    if united.labels:
+        as_scale(united.labels, "the merged labels")
+    return united, False
+
+
+def _on_scale(table: CountTable, scale: Scale, action: str) -> pl.DataFrame:
+    if table.declared and table.scale.dtype == scale.dtype:
+        return table.frame
+    if strays := [label for label in table.scale.labels if label not in scale]:
+        raise AggMetricsError(
+            f"Cannot {action} counts with different labels: {preview(strays)} of one are not "
+            f"among the other's {scale}."
+        )
+    frame = table.frame.with_columns(
+        pl.lit(None).alias(name) for name in table.label_columns if _is_blank(table.frame[name])
+    )
+    return as_labels(frame, {name: name.strip("_") for name in table.label_columns}, scale)
+
+
+def _is_blank(values: pl.Series) -> bool:
+    return values.null_count() == len(values)
+
+
+def _common_dtype(frames: Sequence[pl.DataFrame], name: str, action: str) -> pl.DataType:
+    dtypes = [frame.schema[name] for frame in frames if not _is_blank(frame[name])]
+    dtype = common_dtype(dtypes or [frames[0].schema[name]])
+    if dtype is None:
+        raise AggMetricsError(
+            f"Cannot {action} counts whose keys or labels differ in kind: {name!r} has the dtypes "
+            f"{preview(dict.fromkeys(dtypes))}."
+        )
+    return dtype

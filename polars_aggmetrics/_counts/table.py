@@ -1,0 +1,152 @@
+"""The sparse table behind `Counts`: a row per segment, truth and prediction."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from .._definitions.errors import AggMetricsError, nearest, preview, repeated
+from .._definitions.labels import Scale, found_scale, limit_classes
+
+TRUTH, PRED, ROWS, SEGMENT = "_truth", "_pred", "_rows", "_segment"
+WEIGHT, WEIGHT_SQ = "_weight", "_weight_sq"
+STAKE, STAKE_SQ, CROSS = "_stake", "_stake_sq", "_cross"
+SUMS = (ROWS, WEIGHT, WEIGHT_SQ, STAKE, STAKE_SQ, CROSS)
+"""With w a row's weight and u = w * stake: the sums of 1, w, w^2, u, u^2 and w * u."""
+RESERVED = (TRUTH, PRED, SEGMENT, *SUMS)
+
+SCORED = pl.col(TRUTH).is_not_null() & pl.col(PRED).is_not_null()
+
+
+@dataclass(frozen=True, eq=False)
+class CountTable:
+    """Counts, immutable.
+
+    Attributes:
+        frame: The keys, `TRUTH` and `PRED` as values (null where missing), and those of `SUMS`
+            that apply. Weights are NaN in a segment that has no score.
+        keys: The names of the segment keys.
+        scale: The labels of the whole table.
+        declared: Whether the labels were declared, not merely seen.
+        window: The key along which segments overlap, after `rolling`.
+    """
+
+    frame: pl.DataFrame
+    keys: tuple[str, ...]
+    scale: Scale
+    declared: bool
+    window: str | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return CountTable, tuple(getattr(self, field.name) for field in fields(self))
+
+    @property
+    def weighted(self) -> bool:
+        return WEIGHT in self.frame.columns
+
+    @property
+    def staked(self) -> bool:
+        return STAKE in self.frame.columns
+
+    @property
+    def cell_columns(self) -> list[str]:
+        """What tells a segment's cells apart."""
+        return [name for name in self.frame.columns if name not in (*self.keys, *SUMS)]
+
+    @property
+    def label_columns(self) -> list[str]:
+        """Those of them that hold labels."""
+        return self.cell_columns
+
+    @cached_property
+    def segments(self) -> pl.DataFrame:
+        """The sorted distinct keys, numbered by `SEGMENT`. With no keys there is one segment."""
+        if not self.keys:
+            return pl.DataFrame({SEGMENT: [0]}, {SEGMENT: pl.get_index_type()})
+        distinct = self.frame.select(self.keys).unique()
+        return distinct.sort(self.keys, nulls_last=True).with_row_index(SEGMENT)
+
+    @cached_property
+    def numbered(self) -> pl.DataFrame:
+        """The cells with `SEGMENT` in place of the keys."""
+        if not self.keys:
+            return self.frame.with_columns(pl.lit(0, pl.get_index_type()).alias(SEGMENT))
+        return self.frame.join(self.segments, on=self.keys, nulls_equal=True).drop(self.keys)
+
+    @cached_property
+    def sizes(self) -> pl.DataFrame:
+        """`n` and `n_unscored` of each segment."""
+        cells = self.numbered.select(SEGMENT, ROWS, unscored=~SCORED)
+        sizes = np.zeros(self.segments.height * 2, np.int64)
+        place = cells[SEGMENT].to_numpy() * 2 + cells["unscored"].to_numpy()
+        np.add.at(sizes, place, cells[ROWS].to_numpy())
+        return pl.DataFrame({"n": sizes[::2], "n_unscored": sizes[1::2]})
+
+    def in_order(self) -> pl.DataFrame:
+        columns = [*self.keys, *self.cell_columns]
+        return self.frame.select(*columns, pl.exclude(columns)).sort(columns, nulls_last=True)
+
+    def overview(self) -> pl.DataFrame:
+        """Each segment's keys and sizes."""
+        sizes = self.sizes.drop(self.keys, strict=False)
+        return pl.DataFrame([*self.segments.drop(SEGMENT), *sizes])
+
+    def summary(self) -> str:
+        scored, unscored = self.sizes.sum().row(0)
+        traits = ["weighted"] * self.weighted + ["with stakes"] * self.staked
+        traits += [f"in rolling windows over {self.window}"] * (self.window is not None)
+        by = f", {self.segments.height:,} segments by {', '.join(self.keys)}" if self.keys else ""
+        return (
+            f"Counts of {scored:,} scored and {unscored:,} unscored rows{by}"
+            f"{''.join(f', {trait}' for trait in traits)}\n"
+            f"labels {'declared' if self.declared else 'seen'}: {self.scale}"
+        )
+
+    def keyed(self, values: pl.DataFrame, segment: Any = None) -> pl.DataFrame:
+        """`values` with the keys in front: of each segment in turn, or of those numbered."""
+        if clash := [key for key in self.keys if key in values.columns]:
+            raise AggMetricsError(
+                f"The segment key {clash[0]!r} has the name of a column of this result. Count "
+                f"it under another, as in by=pl.col({clash[0]!r}).alias('segment')."
+            )
+        segments = self.segments if segment is None else self.segments[segment]
+        return pl.DataFrame([*segments.drop(SEGMENT), *values])
+
+    def with_cells(self, frame: pl.DataFrame, keys: Sequence[str]) -> CountTable:
+        """The same labels over other cells, with equal ones added up."""
+        return replace(self, frame=pool(frame, [*keys, *self.cell_columns]), keys=tuple(keys))
+
+    def check_keys(self, names: Sequence[object]) -> None:
+        for name in names:
+            if not isinstance(name, str) or name not in self.keys:
+                raise AggMetricsError(
+                    f"{name!r} is not a key of these counts, whose keys are {preview(self.keys)}."
+                    f"{nearest(name, self.keys)}"
+                )
+        if twice := repeated(names):
+            raise AggMetricsError(f"The keys {preview(twice)} are named twice.")
+
+    def check_disjoint(self, action: str) -> None:
+        if self.window is not None:
+            raise AggMetricsError(
+                f"These counts are rolling windows over {self.window!r}, which overlap, so "
+                f"{action} would count rows more than once. Do that before `rolling`."
+            )
+
+
+def pool(frame: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
+    return frame.group_by(by).agg(pl.col(name).sum() for name in SUMS if name in frame.columns)
+
+
+def seen_scale(frame: pl.DataFrame, columns: Sequence[str], where: str) -> Scale:
+    """The classes of the rows that count: those that are scored and have some weight."""
+    counted = pl.col(WEIGHT if WEIGHT in frame.columns else ROWS) > 0
+    rows = frame.filter(counted, *(pl.col(name).is_not_null() for name in columns))
+    values = pl.concat([rows[name].unique() for name in columns]).unique()
+    limit_classes(len(values), where)
+    return found_scale(values.to_list())

@@ -1,0 +1,114 @@
+"""Metric names: the one vocabulary of `Counts.score`, gates and the command line."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+import polars as pl
+
+from .averaging import AVERAGES, Average
+from .errors import AggMetricsError, nearest, preview, repeated
+from .labels import Label, Scale, as_label, read_label
+from .measures import Measure, as_measure, find_measure, measure_names
+from .metrics import MATRIX_METRICS, MeasureMetric, Metric, measure_metric, within
+from .sums import Task
+
+MetricSpec: TypeAlias = str | Measure | MeasureMetric
+MetricSpecs: TypeAlias = MetricSpec | Iterable[MetricSpec]
+
+_AVERAGED = re.compile(rf"(ordinal_)?({'|'.join(AVERAGES)}|samples)_(.+)")
+_ONE_PART = re.compile(r"([^\[]+)\[(.*)\]", re.DOTALL)
+
+
+def metric(
+    measure: str | Measure,
+    *,
+    average: Average | None = None,
+    task: Task = "multiclass",
+    positive: Label | None = None,
+    above: Label | None = None,
+) -> MeasureMetric:
+    """A measure with an average, one class or one threshold, for wherever a metric's name goes.
+
+    The built-in measures have names for all of these. This is how to say it for your own.
+
+    Examples:
+        >>> missed = am.Measure("missed", lambda tp, fp, fn, tn: fn, greater_is_better=False)
+        >>> counts = am.count(wines, truth="grade", pred="pred")
+        >>> counts.score([am.metric(missed, average="micro"), am.metric(missed, above=2)]).row(0)
+        (6, 0, 3.0, 1.0)
+    """
+    if above is None:
+        found = measure_metric(measure, average, task, positive)
+        return found if positive is None else replace(found, name=f"{found.name}[{positive}]")
+    if average is not None or positive is not None:
+        raise AggMetricsError("`above` scores one threshold; leave out `average` and `positive`.")
+    chosen = as_measure(measure)
+    return MeasureMetric(
+        f"{chosen.name}[>{above}]", chosen, "ordinal", None, as_label(above, "above")
+    )
+
+
+def as_metrics(specs: MetricSpecs, scale: Scale) -> list[Metric]:
+    """The metrics that the caller named, each under the name that the caller used."""
+    given: list[Any] = list(specs) if _is_many(specs) else [specs]  # type: ignore[arg-type]
+    found = [as_metric(spec, scale) for spec in given]
+    if twice := repeated(each.name for each in found):
+        raise AggMetricsError(f"`metrics` names {preview(twice)} twice.")
+    return found
+
+
+def _is_many(specs: object) -> bool:
+    return isinstance(specs, Iterable) and not isinstance(specs, str)
+
+
+def as_metric(spec: MetricSpec, scale: Scale) -> Metric:
+    if isinstance(spec, MeasureMetric):
+        return spec
+    boolean = scale.dtype == pl.Boolean
+    if isinstance(spec, Measure):
+        return measure_metric(spec, None, "multiclass", True if boolean else None)
+    if not isinstance(spec, str):
+        raise AggMetricsError(f"A metric is a name such as 'macro_f1' or a Measure, got {spec!r}.")
+    if spec in MATRIX_METRICS:
+        return MATRIX_METRICS[spec]
+    if steps := re.fullmatch(r"within_(\d+(\.\d+)?)", spec):
+        return replace(within(float(steps[1])), name=spec)
+    if (match := _AVERAGED.fullmatch(spec)) and (measure := find_measure(match[3])):
+        average: Any = match[2]
+        task: Task = "ordinal" if match[1] else "multiclass"
+        return replace(measure_metric(measure, average, task), name=spec)
+    if match := _ONE_PART.fullmatch(spec):
+        # A label may itself begin with ">", as ">50K" does.
+        above = match[2].startswith(">") and match[2] not in scale
+        label = read_label(match[2][above:], scale.kind)
+        return MeasureMetric(
+            spec, as_measure(match[1]), "ordinal" if above else "multiclass", None, label
+        )
+    if measure := find_measure(spec):
+        if boolean:
+            return MeasureMetric(spec, measure, "multiclass", None, True)
+        label = scale.labels[-1] if scale.labels else "label"
+        raise AggMetricsError(
+            f"{spec!r} is a measure, and a metric also says over what: use 'macro_{spec}', "
+            f"'weighted_{spec}' or, for one class, '{spec}[{label}]'."
+        )
+    raise AggMetricsError(f"Unknown metric {spec!r}.{nearest(spec, _known_names())}")
+
+
+def _known_names() -> list[str]:
+    averaged = [f"{average}_{name}" for average in AVERAGES for name in measure_names()]
+    return [*MATRIX_METRICS, *averaged, *(f"ordinal_{name}" for name in averaged)]
+
+
+def default_names(scale: Scale, *, priced: bool) -> list[str]:
+    """A useful scorecard for such labels."""
+    names = ["cost", "mean_cost", "accuracy"] if priced else ["accuracy"]
+    if scale.dtype == pl.Boolean:
+        return [*names, "precision", "recall", "f1", "matthews_corrcoef"]
+    if scale.ordered:
+        names += ["mae", "quadratic_kappa"]
+    return [*names, "macro_precision", "macro_recall", "macro_f1"]
