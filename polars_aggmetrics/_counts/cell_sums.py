@@ -172,12 +172,15 @@ class CellSums(LabelSums):
         size, grid = self._size, self._grid
         rows: Ints | slice = slice(None)
         truth, pred = self._truth, self._pred
-        if size * size < len(truth):
+        if size * size * 4 < len(truth):
             rows = truth * size + pred
             truth, pred = np.divmod(np.arange(size * size), size)
         steps = grid.steps if size == len(grid.scale) else np.arange(size)
         columns: dict[str, Any] = {"truth": truth, "pred": pred}
-        columns |= {"truth_step": steps[truth], "pred_step": steps[pred]}
+        gaps = size > 0 and steps[-1] != size - 1
+        columns |= {
+            f"{side}_step": steps[codes] if gaps else codes for side, codes in columns.items()
+        }
         if grid.prices is not None:
             prices = (
                 np.pad(grid.prices, (0, size - len(grid.prices)))
@@ -218,15 +221,13 @@ class CellSums(LabelSums):
         if (name, by_step) not in self._tallied:
             tally, (pairs, rows) = make(_STEPS), self._pairs
             keys = (tally if by_step else make(_CODES)).key
-            key, met = (s.to_numpy()[rows] for s in pairs.select(a=keys, b=tally.condition))
-            chosen = np.flatnonzero(met)
-            added = self._weight[:, chosen]
-            if tally.amount is not None:
-                added = added * self._evaluated(tally.amount)[0][chosen]
             groups, segments = self.workspace.groups, self._cells.segments
+            amount = tally.condition if tally.amount is None else tally.condition * tally.amount
+            offset, added = (s.to_numpy()[rows] for s in pairs.select(a=keys * groups, b=amount))
+            place = (offset + self._cells.segment)[None]
+            if len(self._weight) > 1:
+                place = place + np.arange(len(self._weight))[:, None] * segments
             size = int(self._grid.steps[-1]) + 1 if by_step else self._size
-            place = key[chosen] * groups + self._cells.segment[chosen]
-            place = place + np.arange(len(added))[:, None] * segments
-            sums = np.bincount(place.ravel(), added.ravel(), size * groups)
-            self._tallied[name, by_step] = sums.astype(np.float64).reshape(size, groups)
+            sums = np.bincount(place.ravel(), (self._weight * added).ravel(), size * groups)
+            self._tallied[name, by_step] = sums.astype(np.float64, copy=False).reshape(size, groups)
         return self._tallied[name, by_step]

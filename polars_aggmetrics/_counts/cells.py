@@ -158,45 +158,50 @@ def cells_of(table: CountTable, grid: Grid, preds: Sequence[str] = (PRED,)) -> C
     if table.weighted:
         counted &= pl.col(WEIGHT).is_not_nan().all().over(SEGMENT)
     frame = frame.filter(counted)
-    codes = np.zeros((len(columns), 0), np.int64)
-    if frame.height:
-        coded = (encode(Column.of(frame.schema, name), grid.scale).code for name in columns)
-        codes = np.array([series.to_numpy() for series in frame.select(coded)], np.int64)
-    segment = frame[SEGMENT].to_numpy().astype(np.int64)
-    order = _order(segment, codes, len(grid.scale), table.segments.height)
+
+    # One integer per cell says its segment and classes, and fixes an order. That makes sums of
+    # floats and seeded draws repeatable.
+    classes, segments = max(len(grid.scale), 1), table.segments.height
+    places = segments * classes ** len(columns)
+    if places >= 2**63:
+        raise AggMetricsError(f"{segments:,} segments of {classes:,} classes are too many.")
+    place = pl.col(SEGMENT).cast(pl.Int32 if places < 2**31 else pl.Int64)
+    for name in columns if frame.height else ():
+        place = place * classes + encode(Column.of(frame.schema, name), grid.scale).code
+    rest, order = _sorted(frame.select(place).to_series().to_numpy(), places)
+    codes = np.empty((len(columns), len(rest)), np.int64)
+    for code in codes[::-1]:
+        higher = rest // classes
+        np.subtract(rest, higher * classes, out=code)
+        rest = higher
 
     def sums(name: str, default: Floats) -> Floats:
-        return frame[name].to_numpy().astype(np.float64)[order] if name in frame else default
+        return frame[name].cast(pl.Float64).to_numpy().take(order) if name in frame else default
 
     first = sums(weight, np.empty(0))
     second = sums(WEIGHT_SQ, first)
-    cells = Cells(
-        table.segments.height,
-        segment[order],
-        codes[:, order],
-        first,
-        second,
-        sums(STAKE, first),
-        sums(STAKE_SQ, second),
-        sums(CROSS, second),
-    )
+    staked = sums(STAKE, first), sums(STAKE_SQ, second), sums(CROSS, second)
+    cells = Cells(segments, rest.astype(np.int64, copy=False), codes, first, second, *staked)
     _check_priced(cells, grid)
     return cells
 
 
-def _order(segment: Ints, codes: Ints, classes: int, segments: int) -> NDArray[np.intp]:
-    """A fixed order, which makes sums of floats and seeded draws repeatable."""
-    if segments * classes ** len(codes) >= 2**63:
-        return np.lexsort([*codes[::-1], segment])
-    key = segment
-    for code in codes:
-        key = key * classes + code
-    return np.argsort(key)
+def _sorted(values: Ints, bound: int) -> tuple[Ints, Ints]:
+    """Integers below a bound in order, and where each came from."""
+    bits = len(values).bit_length()
+    if bound << bits >= 2**63:
+        order = np.argsort(values)
+        return values[order], order
+    packed = values.astype(np.int64) << bits  # sorting values is much faster than `argsort`
+    packed |= np.arange(len(values))
+    packed.sort()
+    return (packed >> bits).astype(values.dtype, copy=False), packed & ((1 << bits) - 1)
 
 
 def _check_priced(cells: Cells, grid: Grid) -> None:
-    for pred in cells.codes[1:] if grid.prices is not None else ():
-        assert grid.prices is not None
+    if grid.prices is None or not np.isnan(grid.prices).any():
+        return
+    for pred in cells.codes[1:]:
         if (unpriced := np.isnan(grid.prices[cells.codes[0], pred])).any():
             pair = [grid.scale.labels[code[unpriced][0]] for code in (cells.codes[0], pred)]
             raise AggMetricsError(

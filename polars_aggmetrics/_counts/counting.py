@@ -72,7 +72,7 @@ def count_rows(source: Source, request: Request) -> CountTable:
         _encoded(list(sides.values()), scale)  # faults of dtype need no scan
         if source.cheap_head:
             _refuse_ids_early(source.frame, sides, scale, where)
-        cells = _grouped(source.frame, request, sides)
+        cells = _grouped(source.frame, request, sides, scale)
     called = {name: column.name for name, column in sides.items()}
     cells = as_labels(cells, called, scale)
     if any(column.dtype.is_float() for column in sides.values()):  # NaN has joined null
@@ -133,13 +133,21 @@ def _has_floats(frame: pl.DataFrame) -> bool:
     return any(dtype.is_float() for dtype in frame.dtypes)
 
 
-def _grouped(frame: pl.LazyFrame, request: Request, sides: Mapping[str, Column]) -> pl.DataFrame:
-    """Group by the raw values; matching them to labels is then work on a small table."""
+def _grouped(
+    frame: pl.LazyFrame, request: Request, sides: Mapping[str, Column], scale: Scale | None
+) -> pl.DataFrame:
+    """Group by the raw values where that is fast, and match those to labels afterwards."""
     # A paired count has two predictions, and each model is scored where it has one.
     truth, *preds = (without_nan(column).is_not_null() for column in sides.values())
-    rows, checks = row_amounts(frame, request, truth & pl.any_horizontal(preds or [True]))
-    labels = [column.expr.alias(name) for name, column in sides.items()]
-    return summed(frame, [*request.keys, *labels], rows, checks)
+    amounts, checks = row_amounts(frame, request, truth & pl.any_horizontal(preds or [True]))
+    keys = list(request.keys)
+    for name, column in sides.items():
+        value = column.expr
+        if scale and column.dtype == pl.String:  # text is twice as fast to group once encoded
+            checks += encode(column, scale).checks
+            value = value.cast(scale.dtype, strict=False)
+        keys.append(value.alias(name))
+    return summed(frame, keys, amounts, checks)
 
 
 def summed(

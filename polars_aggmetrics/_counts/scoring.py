@@ -18,7 +18,7 @@ from .cell_sums import CellSums
 from .cells import Cells, Floats, Grid, cells_of, grid_for, void_segments
 from .table import CountTable
 
-BATCH = 1_000_000
+BATCH = 400_000
 """Cells and parts worked on at a time, which bounds memory."""
 
 

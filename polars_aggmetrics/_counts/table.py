@@ -76,7 +76,10 @@ class CountTable:
         """The cells with `SEGMENT` in place of the keys."""
         if not self.keys:
             return self.frame.with_columns(pl.lit(0, pl.get_index_type()).alias(SEGMENT))
-        return self.frame.join(self.segments, on=self.keys, nulls_equal=True).drop(self.keys)
+        numbers = self.frame.select(self.keys).join(
+            self.segments, on=self.keys, how="left", nulls_equal=True, maintain_order="left"
+        )
+        return self.frame.drop(self.keys).with_columns(numbers[SEGMENT])
 
     @cached_property
     def sizes(self) -> pl.DataFrame:
