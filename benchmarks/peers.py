@@ -47,7 +47,6 @@ def with_aggmetrics(y: np.ndarray, p: np.ndarray) -> list[float]:
 
 def with_sklearn(y: np.ndarray, p: np.ndarray) -> list[float]:
     precision, recall, f1, _ = sk.precision_recall_fscore_support(y, p, average="macro")
-    steps = np.arange(5)
     return [
         sk.accuracy_score(y, p),
         sk.mean_absolute_error(y, p),
@@ -55,9 +54,17 @@ def with_sklearn(y: np.ndarray, p: np.ndarray) -> list[float]:
         f1,
         recall,
         precision,
-        np.mean([sk.matthews_corrcoef(y == label, p == label) for label in range(6)]),
-        sk.recall_score(y[:, None] > steps, p[:, None] > steps, average="macro"),
+        sklearn_macro_mcc(y, p),
+        sklearn_ordinal_recall(y, p),
     ]
+
+
+def sklearn_macro_mcc(y: np.ndarray, p: np.ndarray) -> float:
+    return np.mean([sk.matthews_corrcoef(y == label, p == label) for label in range(6)])
+
+
+def sklearn_ordinal_recall(y: np.ndarray, p: np.ndarray) -> float:
+    return sk.recall_score(y[:, None] > np.arange(5), p[:, None] > np.arange(5), average="macro")
 
 
 def duckdb_count(path: str) -> pl.DataFrame:

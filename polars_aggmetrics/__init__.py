@@ -50,6 +50,7 @@ __all__ = [
     "argmax",
     "cohen_kappa",
     "col",
+    "compare",
     "confusion",
     "cost",
     "count",
@@ -59,11 +60,13 @@ __all__ = [
     "expected_costs",
     "f1",
     "fbeta",
+    "flips",
     "jaccard",
     "mae",
     "matthews_corrcoef",
     "mean_cost",
     "measure",
+    "measures",
     "metric",
     "mse",
     "n_scored",
@@ -80,10 +83,18 @@ __all__ = [
 ]
 
 # These need NumPy, which takes longer to import than all the rest, so they load on first use.
-_ON_FIRST_USE = {"Counts": "._api.counts", "count": "._api.counts"}
+_ON_FIRST_USE = {
+    "Counts": "._api.counts",
+    "count": "._api.counts",
+    "compare": "._api.comparing",
+    "flips": "._api.comparing",
+    "measures": "._definitions.properties",
+}
 
 if _typing.TYPE_CHECKING:
+    from ._api.comparing import compare, flips
     from ._api.counts import Counts, count
+    from ._definitions.properties import measures
 else:
 
     def __getattr__(name: str) -> object:

@@ -79,3 +79,11 @@ def test_a_month_from_daily_counts_has_every_row_and_the_quickstart_accuracy(exa
     printed = example("daily_counts.py")
     assert printed.startswith("Counts of 53,940 scored and 0 unscored rows")
     assert re.search(r"D\s+\S 6775\s+\S 0\s+\S 0\.818", printed)
+
+
+def test_every_analysis_finds_the_challengers_bug(example):
+    printed = example("champion_challenger.py")
+    assert re.search(r"J .* worse", printed)
+    assert re.search(r"D .* better", printed)
+    assert re.search(r"worst\?\n(.*\n){3}. color=J ", printed)
+    assert re.search(r"J .* never_predicted .* 'Ideal'", printed)

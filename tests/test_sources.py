@@ -128,6 +128,13 @@ def test_sources_that_are_not_there(tmp_path):
             am.count(source, **NAMES)
 
 
+def test_a_weight_expression_sees_the_whole_table():
+    balanced = 1 / pl.len().over("y")
+    assert count(LOG, by="g", weight=balanced) == count(
+        LOG.with_columns(w=balanced), by="g", weight="w"
+    )
+
+
 def test_a_lazy_query_runs_once():
     seen = []
 

@@ -3,24 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 from datetime import timedelta
 from html import escape
 from typing import Any
 
 import polars as pl
 
+from .._analysis import class_mix, comparison, diagnostics, resampling
+from .._analysis import slices as slicing
 from .._counts import cluster, counting, long_tables, pooling, storage
 from .._counts.paths import PathLike, Paths, StorageOptions
 from .._counts.scoring import Scorecard
-from .._counts.sources import By, as_keys, open_source
+from .._counts.sources import By, open_source
 from .._counts.table import CountTable
 from .._definitions.averaging import Undefined
 from .._definitions.costs import Costs
 from .._definitions.errors import AggMetricsError
-from .._definitions.labels import Label, Labels, optional_scale
+from .._definitions.labels import Label, Labels
 from .._definitions.measures import Measure
-from .._definitions.names import MetricSpecs
-from .._expressions.planning import IntoExpr, as_expr, optional_expr
+from .._definitions.names import MetricSpec, MetricSpecs
+from .._expressions.planning import IntoExpr, as_expr
 
 
 def count(
@@ -63,13 +66,7 @@ def count(
         │ west ┆ 3   ┆ 0          ┆ 1.0      ┆ 5.0  │
         └──────┴─────┴────────────┴──────────┴──────┘
     """
-    request = counting.Request(
-        counting.single_label(as_expr(truth, "truth"), as_expr(pred, "pred")),
-        as_keys(by),
-        optional_scale(labels),
-        optional_expr(weight, "weight"),
-        optional_expr(stake, "stake"),
-    )
+    request = counting.Request.of({"truth": truth, "pred": pred}, by, labels, weight, stake)
     opened = open_source(
         source, request.exprs, storage_options, in_every_file=request.sides.values()
     )
@@ -109,13 +106,8 @@ class Counts:
             >>> am.Counts.from_frame(grouped, truth="grade", pred="pred", count="len").labels
             (1, 2, 3)
         """
-        request = counting.Request(
-            counting.single_label(as_expr(truth, "truth"), as_expr(pred, "pred")),
-            as_keys(by),
-            optional_scale(labels),
-            repeats=as_expr(count, "count"),
-        )
-        return cls(counting.count_rows(open_source(frame, request.exprs), request))
+        request = counting.Request.of({"truth": truth, "pred": pred}, by, labels)
+        return cls(counting.count_source(frame, replace(request, repeats=as_expr(count, "count"))))
 
     @classmethod
     def read_parquet(cls, path: Paths, *, storage_options: StorageOptions = None) -> Counts:
@@ -142,6 +134,8 @@ class Counts:
         *,
         costs: Costs | None = None,
         undefined: Undefined = "exclude",
+        ci: float | None = None,
+        seed: int = 0,
     ) -> pl.DataFrame:
         """A row per segment: the keys, `n`, `n_unscored` and a column per metric.
 
@@ -150,12 +144,15 @@ class Counts:
                 own. Left out, a scorecard that suits the labels.
             costs: The prices for `cost` and `mean_cost`.
             undefined: What an average does with a part that is 0/0.
+            ci: A confidence level such as 0.95, to add `<metric>_low` and `<metric>_high`.
+            seed: Makes the intervals repeatable.
 
         Examples:
             >>> counts.rollup().score(["accuracy", "recall[>1]"]).to_dicts()
             [{'n': 6, 'n_unscored': 0, 'accuracy': 0.5, 'recall[>1]': 0.75}]
         """
-        return Scorecard.of(self._table, metrics, costs, undefined).frame()
+        card = Scorecard.of(self._table, metrics, costs, undefined)
+        return card.frame() if ci is None else card.frame(*resampling.intervals(card, ci, seed))
 
     def confusion(self) -> pl.DataFrame:
         """The keys, `truth`, `pred` and `count`: every cell, in label order."""
@@ -197,6 +194,74 @@ class Counts:
         """
         return Counts(pooling.rolling(self._table, key, period))
 
+    def compare(
+        self,
+        other: Counts,
+        metrics: MetricSpecs | None = None,
+        *,
+        costs: Costs | None = None,
+        ci: float = 0.95,
+        seed: int = 0,
+    ) -> pl.DataFrame:
+        """Like `am.compare`, for separate traffic. These are the baseline, `other` the candidate.
+
+        `n` is the rows of both together, and `dominance` is null: it needs shared rows.
+        """
+        return comparison.unpaired(self._table, table_of(other, "other"), metrics, costs, ci, seed)
+
+    def slices(
+        self, metric: MetricSpec, *, costs: Costs | None = None, depth: int = 2, fdr: float = 0.05
+    ) -> pl.DataFrame:
+        """The values of the keys, and their combinations, that are really worse than the rest.
+
+        Args:
+            metric: What is worse. `"cost"` is judged per row, as `"mean_cost"`.
+            costs: The prices, for those two.
+            depth: The most keys to combine.
+            fdr: The share of findings that may be false.
+
+        Returns:
+            A row per finding, by falling `excess`: the keys (null where unused), `slice`, `n`, the
+                slice's `value`, that of the `rest`, `excess` (their gap times the slice's weight)
+                and `q_value`.
+        """
+        return slicing.slices(self._table, metric, costs, depth, fdr)
+
+    def under_prior(self, prior: class_mix.Prior) -> Counts:
+        """Reweight the true classes to a mapping of shares, `"uniform"` or `"pooled"`.
+
+        A segment that lacks a class with a share above 0 scores null, as does any pool of it.
+
+        Examples:
+            >>> counts.under_prior({1: 0, 2: 1, 3: 0}).score("accuracy")["accuracy"].to_list()
+            [1.0, 0.0]
+        """
+        return Counts(class_mix.under_prior(self._table, prior))
+
+    def explain_change(
+        self, reference: Counts, metric: MetricSpec, costs: Costs | None = None
+    ) -> pl.DataFrame:
+        """Split each segment's change since `reference` into its two causes.
+
+        Returns:
+            The keys, `reference`, `current`, `change`, and its parts `class_mix` and `model`, each
+                the mean of changing that first and changing it last.
+        """
+        return class_mix.explain_change(
+            self._table, table_of(reference, "reference"), metric, costs
+        )
+
+    def diagnose(
+        self, metrics: MetricSpecs | None = None, *, costs: Costs | None = None
+    ) -> pl.DataFrame:
+        """Reasons to doubt the scores: the keys, `code`, `severity`, `message` and `value`.
+
+        Examples:
+            >>> counts.rollup().diagnose("micro_f1")["code"].to_list()
+            ['too_few_rows', 'micro_is_accuracy']
+        """
+        return diagnostics.diagnose(self._table, metrics, costs)
+
     def __add__(self, other: Counts) -> Counts:
         if not isinstance(other, Counts):
             return NotImplemented
@@ -218,3 +283,9 @@ class Counts:
     def _repr_html_(self) -> str:
         heading = escape(self._table.summary()).replace("\n", "<br>")
         return f"<p>{heading}</p>{self._table.overview()._repr_html_()}"
+
+
+def table_of(counts: object, argument: str) -> CountTable:
+    if not isinstance(counts, Counts):
+        raise AggMetricsError(f"`{argument}` must be Counts, got {type(counts).__name__}.")
+    return counts._table

@@ -203,19 +203,8 @@ class CellSums(LabelSums):
     def _total_weight(self) -> Floats:
         return self._sum(np.ones(len(self._cells)), False)
 
-    @cached_property
-    def _starts(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-        """The segments that have cells, and where those begin."""
-        starts = np.flatnonzero(np.diff(self._cells.segment, prepend=-1))
-        return self._cells.segment[starts], starts
-
     def _sum(self, values: Floats, staked: bool) -> Floats:
-        weights = self._stake if staked else self._weight
-        sums = np.zeros((len(weights), self._cells.segments))
-        occupied, starts = self._starts
-        if len(starts):
-            sums[:, occupied] = np.add.reduceat(weights * values, starts, axis=1)
-        return sums.ravel()
+        return self._cells.totals((self._stake if staked else self._weight) * values).ravel()
 
     def _tally(self, name: str, make: Callable[[Rows], Tally], by_step: bool) -> Floats:
         if (name, by_step) not in self._tallied:

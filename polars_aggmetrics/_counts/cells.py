@@ -24,10 +24,11 @@ from .._definitions.labels import Scale, limit_classes, missing_scale, same_kind
 from .._definitions.sums import Task
 from .._expressions.encoding import encode
 from .._expressions.planning import Column
-from .table import CROSS, PRED, ROWS, SEGMENT, STAKE, STAKE_SQ, WEIGHT, WEIGHT_SQ, CountTable
+from .table import CROSS, PRED, ROWS, SEGMENT, STAKE, STAKE_SQ, TRUTH, WEIGHT, WEIGHT_SQ, CountTable
 
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
+Mask: TypeAlias = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
@@ -128,31 +129,77 @@ class Cells:
         arrays = {name: getattr(self, name)[..., which] for name in ARRAYS}
         return replace(self, **arrays)
 
-    def total(self, values: NDArray[Any]) -> Floats:
+    def span(self, segments: slice) -> Cells:
+        """A run of segments, numbered from 0."""
+        part = self.take(slice(*np.searchsorted(self.segment, [segments.start, segments.stop])))
+        size = segments.stop - segments.start
+        return replace(part, segments=size, segment=part.segment - segments.start)
+
+    def scaled(self, factor: Floats | float) -> Cells:
+        """With each row's weight multiplied."""
+        powers = {"weight": 1, "weight_sq": 2, "stake": 1, "stake_sq": 2, "cross": 2}
+        sums: dict[str, Any] = {k: getattr(self, k) * factor**power for k, power in powers.items()}
+        return replace(self, **sums)
+
+    def ranks(self) -> Ints:
+        """Each cell's place in `pooled`."""
+        place, size = self.segment, int(self.codes.max(initial=0)) + 1
+        for code in self.codes:
+            place = place * size + code
+        return np.unique(place, return_inverse=True)[1].astype(np.int64)
+
+    def pooled(self) -> Cells:
+        """With equal cells added up."""
+        ranks = self.ranks()
+        sums: dict[str, Any] = {k: np.bincount(ranks, getattr(self, k)) * 1.0 for k in ARRAYS[2:]}
+        return replace(self.take(np.unique(ranks, return_index=True)[1]), **sums)
+
+    @cached_property
+    def _starts(self) -> Ints:
+        return np.searchsorted(self.segment, np.arange(self.segments + 1)).astype(np.int64)
+
+    def totals(self, values: Floats) -> Floats:
+        """Per row of `values`, which has a column per cell, the sum for each segment."""
+        sums = np.zeros((len(values), self.segments))
+        occupied = np.flatnonzero(np.diff(self._starts))
+        if len(occupied):
+            sums[:, occupied] = np.add.reduceat(values, self._starts[occupied], axis=1)
+        return sums
+
+    def total(self, values: Floats) -> Floats:
         """The sum of one value per cell, per segment."""
-        return np.bincount(self.segment, values, self.segments).astype(np.float64)
+        sums: Floats = self.totals(values[None])[0]
+        return sums
+
+    def effective_rows(self) -> Floats:
+        """Kish's effective sample size of each segment."""
+        squares = self.total(self.weight_sq)
+        return self.total(self.weight) ** 2 / np.where(squares > 0, squares, 1)
 
     def batches(self, per_segment: int, budget: int) -> Iterator[tuple[slice, Cells]]:
         """Runs of segments whose cells, plus `per_segment` each, come to about the budget."""
-        starts = np.searchsorted(self.segment, np.arange(self.segments + 1))
-        load = starts + np.arange(self.segments + 1) * per_segment
+        load = self._starts + np.arange(self.segments + 1) * per_segment
         first = 0
         while first < self.segments:
             last = max(first + 1, int(np.searchsorted(load, load[first] + budget, "right")) - 1)
-            part = self.take(slice(starts[first], starts[last]))
-            yield (
-                slice(first, last),
-                replace(part, segments=last - first, segment=part.segment - first),
-            )
+            yield slice(first, last), self.span(slice(first, last))
             first = last
 
 
 ARRAYS = [field.name for field in fields(Cells)][1:]
 
 
+def joined(one: Cells, other: Cells) -> Cells:
+    """The cells of both, which have the same segments."""
+    arrays = (np.concatenate([getattr(one, k), getattr(other, k)], -1) for k in ARRAYS)
+    both = Cells(one.segments, *arrays)
+    return both.take(np.argsort(both.segment, kind="stable"))
+
+
 def cells_of(table: CountTable, grid: Grid, preds: Sequence[str] = (PRED,)) -> Cells:
     """The scored cells. Those of a segment that has no score are left out."""
-    frame, columns = table.numbered, [table.label_columns[0], *preds]
+    table.check_single_label("This call")
+    frame, columns = table.numbered, [TRUTH, *preds]
     weight = WEIGHT if table.weighted else ROWS
     counted = (pl.col(weight) > 0) & pl.all_horizontal(pl.col(columns).is_not_null())
     if table.weighted:

@@ -4,23 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import polars as pl
 
 from .._definitions.errors import AggMetricsError
 from .._definitions.labels import (
     MAX_CLASSES,
+    Labels,
     Scale,
     implied_scale,
     kind_of,
     limit_classes,
+    optional_scale,
     same_kind,
 )
 from .._expressions.checks import Check, amount, as_float, guard_rows, spelt
 from .._expressions.encoding import Encoded, decode, encode, encode_unlabelled, without_nan
-from .._expressions.planning import Column
-from .sources import Source, key_names
+from .._expressions.planning import Column, IntoExpr, as_expr, optional_expr
+from .paths import StorageOptions
+from .sources import By, Source, as_keys, key_names, open_source
 from .table import (
+    BASELINE,
     CROSS,
     PRED,
     ROWS,
@@ -57,10 +62,36 @@ class Request:
     stake: pl.Expr | None = None
     repeats: pl.Expr | None = None
 
+    @classmethod
+    def of(
+        cls,
+        columns: Mapping[str, IntoExpr],
+        by: By,
+        labels: Labels | None,
+        weight: IntoExpr | None = None,
+        stake: IntoExpr | None = None,
+    ) -> Request:
+        """From a call's arguments. The first column is the truth and the last the prediction."""
+        names = (TRUTH, PRED) if len(columns) == 2 else (TRUTH, BASELINE, PRED)
+        sides = (as_expr(value, argument) for argument, value in columns.items())
+        return cls(
+            dict(zip(names, sides, strict=True)),
+            as_keys(by),
+            optional_scale(labels),
+            optional_expr(weight, "weight"),
+            optional_expr(stake, "stake"),
+        )
+
     @property
     def exprs(self) -> list[pl.Expr]:
         amounts = (self.weight, self.stake, self.repeats)
         return [*self.sides.values(), *self.keys, *(each for each in amounts if each is not None)]
+
+
+def count_source(
+    source: Any, request: Request, storage_options: StorageOptions = None
+) -> CountTable:
+    return count_rows(open_source(source, request.exprs, storage_options), request)
 
 
 def count_rows(source: Source, request: Request) -> CountTable:
@@ -158,12 +189,15 @@ def summed(
 ) -> pl.DataFrame:
     """The sums of per-row amounts by keys, provided that no row fails a check."""
     offenders = {f"_offender_{place}": check for place, check in enumerate(checks)}
-    sums = [values.sum().alias(name) for name, values in amounts.items()]
-    sums += [check.worst.alias(name) for name, check in offenders.items()]
-    # A sum of Int64 ones counts past 2^32 rows, where `pl.len()` gives up.
-    rows = frame.with_columns(pl.lit(1, pl.Int64).alias(ROWS))
-    query = rows.group_by(keys).agg(sums) if keys else rows.select(sums)
-    cells = query.collect(engine="streaming")
+    # Worked out ahead of the group-by, so that `w / w.sum()` means the whole table and not a cell.
+    rows = frame.with_columns(
+        *(values.alias(name) for name, values in amounts.items()),
+        *(check.offender.alias(name) for name, check in offenders.items()),
+    )
+    sums = [pl.col(*amounts).sum(), *(pl.col(name).max() for name in offenders)]
+    cells = (rows.group_by(keys).agg(sums) if keys else rows.select(sums)).collect(
+        engine="streaming"
+    )
     for name, check in offenders.items():
         check.enforce(cells[name])
     return cells.drop(offenders)
@@ -173,7 +207,8 @@ def row_amounts(
     frame: pl.LazyFrame, request: Request, scored: pl.Expr
 ) -> tuple[dict[str, pl.Expr], list[Check]]:
     """What each row adds to the table's sums, and the checks on it."""
-    amounts, checks, weight = {ROWS: pl.col(ROWS)}, [], pl.lit(1.0)
+    # A sum of Int64 ones counts past 2^32 rows, where `pl.len()` gives up.
+    amounts, checks, weight = {ROWS: pl.lit(1, pl.Int64)}, [], pl.lit(1.0)
     if request.repeats is not None:
         amounts[ROWS], check = _repeats(resolve(frame, request.repeats))
         checks.append(check)
@@ -201,7 +236,3 @@ def _repeats(column: Column) -> tuple[pl.Expr, Check]:
         ),
     )
     return value.cast(pl.Int64, strict=False), check
-
-
-def single_label(truth: pl.Expr, pred: pl.Expr) -> dict[str, pl.Expr]:
-    return {TRUTH: truth, PRED: pred}

@@ -16,7 +16,7 @@ from .dtypes import common_dtype
 from .parquet import conformed
 from .paths import READ_ERRORS, first_line
 from .sources import check_columns
-from .table import SEGMENT, CountTable
+from .table import SEGMENT, SUMS, CountTable
 
 
 def rollup(table: CountTable, keys: Sequence[str]) -> CountTable:
@@ -84,12 +84,26 @@ def equal(one: CountTable, other: CountTable) -> bool:
     return True
 
 
+def side_by_side(one: CountTable, other: CountTable, action: str) -> tuple[CountTable, CountTable]:
+    """Both on the same labels and the same segments, of which either may have empty ones."""
+    one, other = align([one, other], action)
+
+    def padded(table: CountTable, by: CountTable) -> CountTable:
+        empty = by.frame.with_columns(
+            pl.lit(0, dtype).alias(name) for name, dtype in by.frame.schema.items() if name in SUMS
+        )
+        return table.with_cells(pl.concat([table.frame, empty]), table.keys)
+
+    return padded(one, other), padded(other, one)
+
+
 def align(tables: Sequence[CountTable], action: str) -> list[CountTable]:
     """The tables with the same labels, columns and dtypes, or an error that says what differs."""
     first = tables[0]
     for table in tables[1:]:
         for what, mine, theirs in (
             ("keys", sorted(first.keys), sorted(table.keys)),
+            ("tasks", _task(first), _task(table)),
             ("weighting", _weighting(first), _weighting(table)),
         ):
             if mine != theirs:
@@ -109,6 +123,10 @@ def align(tables: Sequence[CountTable], action: str) -> list[CountTable]:
         )
         for table, frame in zip(tables, frames, strict=True)
     ]
+
+
+def _task(table: CountTable) -> str:
+    return "multilabel" if table.multilabel else "single-label"
 
 
 def _weighting(table: CountTable) -> str:

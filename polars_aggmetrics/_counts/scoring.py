@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,6 +14,8 @@ from .._definitions.costs import Costs
 from .._definitions.errors import AggMetricsError
 from .._definitions.metrics import Metric
 from .._definitions.names import MetricSpecs, as_metrics, default_names
+from .._definitions.parts import Parts
+from .._definitions.sums import Task
 from .cell_sums import CellSums
 from .cells import Cells, Floats, Grid, cells_of, grid_for, void_segments
 from .table import CountTable
@@ -65,6 +67,11 @@ class Scorecard:
     def parts_per_segment(self) -> int:
         ordinal = any(getattr(metric, "task", None) == "ordinal" for metric in self.metrics)
         return len(self.grid.scale_of("ordinal" if ordinal else "multiclass"))
+
+    def part_batches(self, task: Task) -> Iterator[tuple[int, Parts[Floats]]]:
+        """Runs of segments: the first one's number, and counts with a column per segment."""
+        for segments, batch in self.cells.batches(len(self.grid.scale_of(task)), BATCH):
+            yield segments.start, CellSums(batch, self.grid).arrays(task)
 
     def of_cells(self, cells: Cells, model: int = 1) -> Floats:
         """Like `estimates`, for other cells on the same grid."""

@@ -13,12 +13,16 @@ import polars as pl
 from .._definitions.errors import AggMetricsError, nearest, preview, repeated
 from .._definitions.labels import Scale, found_scale, limit_classes
 
+BASELINE = "_baseline"
+"""A second prediction, in the counts of a paired comparison."""
+LABEL = "_label"
+"""In multilabel counts, the label that `TRUTH` and `PRED` say yes or no to."""
 TRUTH, PRED, ROWS, SEGMENT = "_truth", "_pred", "_rows", "_segment"
 WEIGHT, WEIGHT_SQ = "_weight", "_weight_sq"
 STAKE, STAKE_SQ, CROSS = "_stake", "_stake_sq", "_cross"
 SUMS = (ROWS, WEIGHT, WEIGHT_SQ, STAKE, STAKE_SQ, CROSS)
 """With w a row's weight and u = w * stake: the sums of 1, w, w^2, u, u^2 and w * u."""
-RESERVED = (TRUTH, PRED, SEGMENT, *SUMS)
+RESERVED = (TRUTH, PRED, BASELINE, LABEL, SEGMENT, *SUMS)
 
 SCORED = pl.col(TRUTH).is_not_null() & pl.col(PRED).is_not_null()
 
@@ -54,6 +58,10 @@ class CountTable:
         return STAKE in self.frame.columns
 
     @property
+    def multilabel(self) -> bool:
+        return LABEL in self.frame.columns
+
+    @property
     def cell_columns(self) -> list[str]:
         """What tells a segment's cells apart."""
         return [name for name in self.frame.columns if name not in (*self.keys, *SUMS)]
@@ -61,7 +69,7 @@ class CountTable:
     @property
     def label_columns(self) -> list[str]:
         """Those of them that hold labels."""
-        return self.cell_columns
+        return [LABEL] if self.multilabel else self.cell_columns
 
     @cached_property
     def segments(self) -> pl.DataFrame:
@@ -133,6 +141,13 @@ class CountTable:
                 )
         if twice := repeated(names):
             raise AggMetricsError(f"The keys {preview(twice)} are named twice.")
+
+    def check_single_label(self, call: str) -> None:
+        if self.multilabel:
+            raise AggMetricsError(
+                f"{call} needs one true and one predicted class per row, and these counts are "
+                "multilabel. They give `score`, `per_class` and `diagnose`."
+            )
 
     def check_disjoint(self, action: str) -> None:
         if self.window is not None:

@@ -1,0 +1,1 @@
+"""Is a difference real: intervals, comparisons, slices, causes of change, diagnostics."""

@@ -1,0 +1,30 @@
+"""The diagnostic codes, and one finding."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import polars as pl
+
+SEVERITY = pl.Enum(["info", "warning"])
+CODES = {
+    "too_few_rows": "warning",
+    "low_coverage": "warning",
+    "uneven_coverage": "warning",
+    "never_predicted": "warning",
+    "no_better_than_constant": "warning",
+    "undefined_parts": "info",
+    "micro_is_accuracy": "info",
+    "micro_outside_parts": "warning",
+    "inflated_floor": "warning",
+    "constant_optimum": "warning",
+    "wrong_direction": "warning",
+}
+"""Each code with its severity, in the order in which a segment's findings are listed."""
+
+
+class Finding(NamedTuple):
+    segment: int
+    code: str
+    message: str
+    value: float

@@ -1,0 +1,148 @@
+"""Finding the slices in which a model is really worse than in the rest."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from .._counts.cell_sums import CellSums
+from .._counts.cells import Floats, Ints, Mask
+from .._counts.scoring import BATCH, Scorecard, nullable
+from .._counts.table import SEGMENT, CountTable
+from .._definitions.costs import Costs
+from .._definitions.errors import AggMetricsError, whole_number
+from .._definitions.names import MetricSpec
+from .slice_test import SliceTest
+from .statistics import benjamini_hochberg, probability
+
+
+@dataclass(frozen=True)
+class _Level:
+    """The slices on one set of keys.
+
+    Attributes:
+        keys: The keys.
+        of_segment: The slice that each segment is in.
+        example: A segment of each slice.
+        sums: Each slice's `SliceTest.sums`.
+    """
+
+    keys: tuple[str, ...]
+    of_segment: Ints
+    example: Ints
+    sums: Floats
+
+    def parents_in(self, coarser: _Level) -> Ints:
+        return coarser.of_segment[self.example]
+
+
+def slices(
+    table: CountTable, metric: MetricSpec, costs: Costs | None, depth: int, fdr: float
+) -> pl.DataFrame:
+    table.check_disjoint("comparing a slice with the rest")
+    if not table.keys:
+        raise AggMetricsError("`slices` searches the segment keys, and these counts have none.")
+    depth, fdr = whole_number("depth", depth, least=1), probability("fdr", fdr)
+    card = Scorecard.of(table, ["mean_cost" if metric == "cost" else metric], costs)
+    test = SliceTest(card)
+    levels = [
+        _level(table, test, keys)
+        for size in range(min(depth, len(table.keys)) + 1)
+        for keys in itertools.combinations(table.keys, size)
+    ]
+    tested = [
+        np.where(_is_new(level, levels), test.p_value(level.sums), np.nan) for level in levels
+    ]
+    p = np.concatenate(tested)
+    q = benjamini_hochberg(p)
+    cutoff = fdr * (q <= fdr).sum() / max((~np.isnan(p)).sum(), 1)
+    q_values = np.split(q, np.cumsum([len(each) for each in tested])[:-1])
+    found = [each <= fdr for each in q_values]
+
+    tables = []
+    for level, q_value, real in zip(levels, q_values, found, strict=True):
+        for finer, finer_real in zip(levels, found, strict=True):
+            if set(level.keys) < set(finer.keys):
+                real = real & ~_explained(test, level, finer, finer_real, cutoff)
+        tables.append(_findings(test, level, np.flatnonzero(real), q_value))
+    ranked = pl.concat(tables).filter(pl.col("excess") > 0)
+    return ranked.sort("excess", "slice", descending=[True, False])
+
+
+def _level(table: CountTable, test: SliceTest, keys: tuple[str, ...]) -> _Level:
+    first = pl.col(SEGMENT).min().over(keys) if keys else pl.col(SEGMENT) * 0
+    example, of_segment = np.unique(table.segments.select(first).to_series(), return_inverse=True)
+    sums = np.array([np.bincount(of_segment, each, len(example)) for each in test.sums], float)
+    return _Level(keys, of_segment.astype(np.int64), example.astype(np.int64), sums)
+
+
+def _is_new(level: _Level, levels: list[_Level]) -> Mask:
+    """Whether a slice has rows, and is not the whole table or a slice with a shorter name."""
+    size = np.bincount(level.of_segment)
+    new: Mask = (level.sums[0] > 0) & bool(level.keys)
+    for coarser in levels:
+        if set(coarser.keys) < set(level.keys):
+            new &= size < np.bincount(coarser.of_segment)[level.parents_in(coarser)]
+    return new
+
+
+def _explained(test: SliceTest, level: _Level, finer: _Level, real: Mask, cutoff: float) -> Mask:
+    """Slices that only look bad because a part of them, with stronger evidence, is."""
+    parents, parts = finer.parents_in(level)[real], finer.sums[:, real]
+    wholes = level.sums[:, parents]
+    blamed = (test.evidence(parts) > test.evidence(wholes)) & (
+        test.p_value(wholes - parts) > cutoff
+    )
+    return np.isin(np.arange(len(level.example)), parents[blamed])
+
+
+def _findings(test: SliceTest, level: _Level, chosen: Ints, q_value: Floats) -> pl.DataFrame:
+    card, table = test.card, test.card.table
+    value, rest = np.empty((2, len(chosen)))
+    step = max(1, BATCH // (len(test.pooled) + card.parts_per_segment + 1))
+    for first in range(0, len(chosen), step):
+        some = slice(first, first + step)
+        value[some], rest[some] = _inside_and_outside(test, level, chosen[some])
+    worse_by = (rest - value) if card.metrics[0].greater_is_better else (value - rest)
+    rows = np.bincount(level.of_segment, table.sizes["n"].to_numpy(), len(level.example))
+    values = table.segments[level.example[chosen]].select(level.keys).rows() if level.keys else []
+    names = [
+        ", ".join(f"{k}={'null' if v is None else v}" for k, v in zip(level.keys, row, strict=True))
+        for row in values
+    ]
+    columns = [
+        pl.Series("slice", names, pl.String),
+        pl.Series("n", rows[chosen].astype(np.int64)),
+        nullable("value", value),
+        nullable("rest", rest),
+        nullable(
+            "excess", np.where(worse_by > 1e-12 * abs(rest), worse_by, 0) * level.sums[0, chosen]
+        ),
+        nullable("q_value", q_value[chosen]),
+    ]
+    return table.keyed(pl.DataFrame(columns), level.example[chosen]).with_columns(
+        pl.lit(None, table.frame.schema[key]).alias(key)
+        for key in table.keys
+        if key not in level.keys
+    )
+
+
+def _inside_and_outside(test: SliceTest, level: _Level, chosen: Ints) -> tuple[Floats, Floats]:
+    """The metric of some slices and of the rest of each, as reweightings of the pooled cells."""
+    card, pairs = test.card, len(test.pooled)
+    cells = card.cells
+    row = np.full(len(level.example), len(chosen))
+    row[chosen] = np.arange(len(chosen))
+    place = row[level.of_segment[cells.segment]] * pairs + test.pair
+
+    def split(values: Floats) -> Floats:
+        sums = np.bincount(place, values, (len(chosen) + 1) * pairs).reshape(-1, pairs)
+        # Where a slice has all of a cell, the rest is exactly zero: the other terms are.
+        return np.vstack([sums[:-1], sums.sum(0) - sums[:-1]])
+
+    sums = CellSums(test.pooled, card.grid, draws=(split(cells.weight), split(cells.stake)))
+    inside, outside = np.split(card.of_sums(sums)[0], 2)
+    return inside, outside

@@ -1,0 +1,79 @@
+"""`am.compare` and `am.flips`: two prediction columns, paired row by row."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import polars as pl
+
+from .._analysis import comparison
+from .._analysis import flips as movement
+from .._analysis.statistics import probability
+from .._counts.counting import Request, count_source
+from .._counts.paths import StorageOptions
+from .._counts.sources import By
+from .._definitions.costs import Costs
+from .._definitions.labels import Labels
+from .._definitions.names import MetricSpecs
+from .._expressions.planning import IntoExpr
+
+
+def compare(
+    source: Any,
+    *,
+    truth: IntoExpr,
+    baseline: IntoExpr,
+    candidate: IntoExpr,
+    metrics: MetricSpecs,
+    by: By = (),
+    costs: Costs | None = None,
+    labels: Labels | None = None,
+    weight: IntoExpr | None = None,
+    stake: IntoExpr | None = None,
+    ci: float = 0.95,
+    seed: int = 0,
+    storage_options: StorageOptions = None,
+) -> pl.DataFrame:
+    """Whether the candidate is better than the baseline, on the rows that both scored.
+
+    Returns:
+        A row per segment and metric: the keys, `metric`, `n`, `baseline`, `candidate`,
+            `difference` (candidate minus baseline) with its interval `low` to `high`, `p_value`,
+            `q_value` (Benjamini-Hochberg across segments), `verdict`, the candidate's `dominance`,
+            and the rows left out as `n_baseline_only` and `n_candidate_only`.
+
+    Examples:
+        >>> found = am.compare(
+        ...     wines, truth="grade", baseline="pred", candidate="grade", metrics=["accuracy"]
+        ... )
+        >>> found.select("difference", "verdict", "dominance").row(0)
+        (0.5, 'inconclusive', 'dominates')
+    """
+    probability("ci", ci)
+    columns = {"truth": truth, "baseline": baseline, "candidate": candidate}
+    table = count_source(source, Request.of(columns, by, labels, weight, stake), storage_options)
+    return comparison.paired(table, metrics, costs, ci, seed)
+
+
+def flips(
+    source: Any,
+    *,
+    baseline: IntoExpr,
+    candidate: IntoExpr,
+    by: By = (),
+    labels: Labels | None = None,
+    weight: IntoExpr | None = None,
+    storage_options: StorageOptions = None,
+) -> pl.DataFrame:
+    """How many predictions crossed each threshold from baseline to candidate. Needs no truth.
+
+    Returns:
+        A row per segment and threshold: the keys, `above`, `n`, `up`, `down`, the `p_value` of
+            McNemar's exact test, and its `q_value` across all the rows.
+
+    Examples:
+        >>> am.flips(wines, baseline="grade", candidate="pred").select("above", "up", "down").rows()
+        [(1, 1, 1), (2, 1, 1)]
+    """
+    request = Request.of({"baseline": baseline, "candidate": candidate}, by, labels, weight)
+    return movement.flips(count_source(source, request, storage_options))
