@@ -10,6 +10,9 @@ from ._definitions.names import metric
 from ._expressions.functions import (
     accuracy,
     argmax,
+    best_cutoff,
+    brier,
+    calibration,
     cohen_kappa,
     col,
     confusion,
@@ -17,10 +20,12 @@ from ._expressions.functions import (
     decide,
     dominance,
     errors,
+    expected_cost,
     expected_costs,
     f1,
     fbeta,
     jaccard,
+    log_loss,
     mae,
     matthews_corrcoef,
     mean_cost,
@@ -31,10 +36,14 @@ from ._expressions.functions import (
     per_class,
     per_threshold,
     precision,
+    ranked_probability_score,
     recall,
     row_cost,
     specificity,
     splits,
+    subset_accuracy,
+    sweep,
+    top_k_accuracy,
     under_rate,
     within,
 )
@@ -48,6 +57,9 @@ __all__ = [
     "Measure",
     "accuracy",
     "argmax",
+    "best_cutoff",
+    "brier",
+    "calibration",
     "cohen_kappa",
     "col",
     "compare",
@@ -57,12 +69,15 @@ __all__ = [
     "decide",
     "dominance",
     "errors",
+    "expected_cost",
     "expected_costs",
     "f1",
     "fbeta",
     "flips",
     "jaccard",
+    "log_loss",
     "mae",
+    "make_scorer",
     "matthews_corrcoef",
     "mean_cost",
     "measure",
@@ -74,10 +89,14 @@ __all__ = [
     "per_class",
     "per_threshold",
     "precision",
+    "ranked_probability_score",
     "recall",
     "row_cost",
     "specificity",
     "splits",
+    "subset_accuracy",
+    "sweep",
+    "top_k_accuracy",
     "under_rate",
     "within",
 ]
@@ -88,12 +107,14 @@ _ON_FIRST_USE = {
     "count": "._api.counts",
     "compare": "._api.comparing",
     "flips": "._api.comparing",
+    "make_scorer": "._api.scorer",
     "measures": "._definitions.properties",
 }
 
 if _typing.TYPE_CHECKING:
     from ._api.comparing import compare, flips
     from ._api.counts import Counts, count
+    from ._api.scorer import make_scorer
     from ._definitions.properties import measures
 else:
 

@@ -54,6 +54,13 @@ def close(expected, tolerance=1e-12):
     return pytest.approx(float(expected), rel=tolerance, abs=tolerance)
 
 
+def oracle(matrix, measure, average, undefined):
+    value = matrix.compute(measure, average, convention=undefined.replace("null", "nan"))
+    if average == "micro" and np.isnan(value):  # aggmetrics applies no convention here
+        return {"zero": 0, "one": 1}.get(undefined)
+    return value
+
+
 def random_log(seed, rows=60, classes=4, segments=3):
     """Skewed classes, so that some are absent or never predicted."""
     rng = np.random.default_rng(seed)

@@ -36,6 +36,51 @@ def test_it_is_an_immutable_value():
     assert costs != am.CostMatrix.zero_one([3, 4])
 
 
+REVIEW = am.CostMatrix([[0, 9, 1], [20, 0, 1]], ["ok", "bad"], actions=["ok", "bad", "review"])
+
+
+def test_actions_are_decided_and_priced(run):
+    frame = pl.DataFrame(
+        {"y": ["ok", "bad", "ok"], "proba": [[0.99, 0.01], [0.5, 0.5], [0.05, 0.95]]}
+    )
+    frame = frame.with_columns(p=am.decide("proba", REVIEW))
+    assert frame["p"].to_list() == ["ok", "review", "bad"]
+    assert run(frame, [P.agg.cost("y", REVIEW), P.agg.cost("y", REVIEW, labels=["bad", "ok"])]) == [
+        10,
+        10,
+    ]
+    value, low, high = (
+        am.count(frame, truth="y", pred="p").score("cost", costs=REVIEW, ci=0.9).row(0)[2:]
+    )
+    assert low < value == 10 < high
+    numbered = am.CostMatrix([[0, 2], [5, 1]], [0, 1], actions=["pass", "stop"])
+    assert run({"y": [1, 1], "p": ["pass", "stop"]}, P.agg.mean_cost("y", numbered)) == 3
+    with pytest.raises(
+        am.AggMetricsError, match="'p' holds 'wait', which is not among the actions"
+    ):
+        run({"y": [1], "p": ["wait"]}, P.agg.cost("y", numbered))
+
+
+def test_from_frame_matches_by_label():
+    assert am.CostMatrix.from_frame(REVIEW.to_frame()) == REVIEW
+    costs = am.CostMatrix.asymmetric(list("cab"), over=3, under=1)
+    errors = costs.to_frame().filter(pl.col("cost") > 0).reverse().rename({"cost": "price"})
+    assert am.CostMatrix.from_frame(errors.lazy(), cost="price") == costs
+    assert am.CostMatrix.from_frame(errors.to_pandas(), list("cab"), cost="price") == costs
+
+
+def test_from_tree_counts_edges():
+    tree = {"cat": "pet", "dog": "pet", "pet": "animal", "fox": "animal", "animal": None}
+    assert am.CostMatrix.from_tree(tree) == am.CostMatrix(
+        [[0, 2, 3], [2, 0, 3], [3, 3, 0]], ["cat", "dog", "fox"]
+    )
+    assert am.CostMatrix.from_tree(tree, ["animal", "pet", "cat"]).to_numpy()[0].tolist() == [
+        0,
+        1,
+        2,
+    ]
+
+
 @pytest.mark.parametrize("mode", ["eager", "lazy"])
 def test_the_largest_matrix_is_looked_up_without_being_copied_per_row(mode):
     costs = am.CostMatrix.absolute(range(2000))
@@ -61,6 +106,16 @@ def test_the_largest_matrix_is_looked_up_without_being_copied_per_row(mode):
         (lambda: am.CostMatrix.from_pairs({(0, 1): 1}), r"pairs \[\(1, 0\)\]"),
         (lambda: am.CostMatrix.from_pairs({(0, 5): 1}, [0, 1]), "names 5"),
         (lambda: am.CostMatrix.from_pairs({0: 1}), "mapping"),
+        (lambda: am.CostMatrix([[0, 1], [1, 0]], [0, 1], actions=list("abc")), "actions"),
+        (lambda: am.CostMatrix.from_frame(REVIEW.to_frame()[[0, 0]]), "more than once"),
+        (lambda: am.CostMatrix.from_frame(REVIEW.to_frame(), cost="costs"), "Did you mean 'cost'"),
+        (lambda: am.CostMatrix.from_frame(REVIEW.to_frame().with_columns(cost=None)), "finite"),
+        (lambda: am.CostMatrix.from_tree({"a": "b", "b": "a"}), "cycle"),
+        (lambda: am.CostMatrix.from_tree({"a": "b", "b": "c", "c": "b"}), "cycle"),
+        (lambda: am.CostMatrix.from_tree({"a": "x", "b": "y"}), "several roots"),
+        (lambda: am.CostMatrix.from_tree({"a": "x"}, ["a", "z"]), "'z' is not in the tree"),
+        (lambda: REVIEW.bayes_threshold(), "2 x 2"),
+        (lambda: am.CostMatrix([[1, 0], [0, 1]], [0, 1]).bayes_threshold(), "no threshold"),
     ],
 )
 def test_bad_matrices(call, message):

@@ -7,18 +7,11 @@ import polars as pl
 import pytest
 from aggmetrics import IndicatorMatrix
 from sklearn import metrics as sk
-from support import AVERAGES, CONVENTIONS, MEASURES, MODES, P, close, evaluate, random_log
+from support import AVERAGES, CONVENTIONS, MEASURES, MODES, P, close, evaluate, oracle, random_log
 
 import polars_aggmetrics as am
 
 pytestmark = pytest.mark.filterwarnings("ignore:::sklearn", "ignore:::aggmetrics")
-
-
-def oracle(matrix, measure, average, undefined):
-    value = matrix.compute(measure, average, convention=undefined.replace("null", "nan"))
-    if average == "micro" and np.isnan(value):  # aggmetrics applies no convention here
-        return {"zero": 0, "one": 1}.get(undefined)
-    return value
 
 
 @pytest.mark.parametrize("task", ["multiclass", "ordinal"])

@@ -49,6 +49,20 @@ def streaming_aggregates(weight):
     found["one class without labels"] = P.agg.f1("y", positive="a", weight=weight)
     found["integers"] = am.f1("pi", "yi", labels=range(32), weight=weight)
     found["decided"] = am.decide("proba", COSTS).agg.cost("y", COSTS, weight=weight, stake="s")
+    proba, flags, score = pl.col("proba").agg, pl.col("flags").agg, pl.col("w").agg
+    for name in ("log_loss", "brier", "ranked_probability_score", "calibration"):
+        found[name] = getattr(proba, name)("y", **options)
+    found["top k"] = proba.top_k_accuracy("y", 2, **options)
+    found["expected cost"] = proba.expected_cost(COSTS, weight=weight)
+    found["sweep"] = score.sweep("y", range(32), positive="a", **options)
+    found["best cut-off"] = score.best_cutoff(pl.col("y") == "a", np.eye(2), [1, 2], weight=weight)
+    tags = pl.concat_list("y", "p")
+    found["subset accuracy"] = flags.subset_accuracy(tags, **options)
+    for average in ("macro", "exemplar"):
+        found[f"{average} multilabel"] = flags.f1(
+            tags, task="multilabel", average=average, **options
+        )
+        found[f"{average} soft"] = proba.f1("y", tnorm="godel", average=average, **options)
     return found
 
 

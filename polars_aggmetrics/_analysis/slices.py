@@ -42,6 +42,7 @@ class _Level:
 def slices(
     table: CountTable, metric: MetricSpec, costs: Costs | None, depth: int, fdr: float
 ) -> pl.DataFrame:
+    table.check_single_label("slices")
     table.check_disjoint("comparing a slice with the rest")
     if not table.keys:
         raise AggMetricsError("`slices` searches the segment keys, and these counts have none.")

@@ -12,17 +12,19 @@ import polars as pl
 
 from .._analysis import class_mix, comparison, diagnostics, resampling
 from .._analysis import slices as slicing
-from .._counts import cluster, counting, long_tables, pooling, storage
+from .._counts import cluster, counting, long_tables, multilabel, pooling, storage
 from .._counts.paths import PathLike, Paths, StorageOptions
 from .._counts.scoring import Scorecard
 from .._counts.sources import By, open_source
 from .._counts.table import CountTable
 from .._definitions.averaging import Undefined
 from .._definitions.costs import Costs
-from .._definitions.errors import AggMetricsError
+from .._definitions.errors import AggMetricsError, one_of
 from .._definitions.labels import Label, Labels
 from .._definitions.measures import Measure
 from .._definitions.names import MetricSpec, MetricSpecs
+from .._definitions.sums import TASKS, Task
+from .._expressions.indicators import Reading
 from .._expressions.planning import IntoExpr, as_expr
 
 
@@ -35,6 +37,8 @@ def count(
     labels: Labels | None = None,
     weight: IntoExpr | None = None,
     stake: IntoExpr | None = None,
+    task: Task = "multiclass",
+    threshold: float | None = None,
     storage_options: StorageOptions = None,
     client: Any = None,
 ) -> Counts:
@@ -50,6 +54,9 @@ def count(
             categories, or else are found once for the whole table.
         weight: A sample weight.
         stake: A factor on each row's cost.
+        task: `"multilabel"` for label sets or indicators. Other counts serve both the multiclass
+            and the ordinal task.
+        threshold: For multilabel scores: a label is predicted where `score >= threshold`.
         storage_options: Passed to Polars, for cloud URLs.
         client: A Dask client, to count the files on its workers.
 
@@ -67,12 +74,15 @@ def count(
         └──────┴─────┴────────────┴──────────┴──────┘
     """
     request = counting.Request.of({"truth": truth, "pred": pred}, by, labels, weight, stake)
+    Reading(threshold).check(one_of("task", task, TASKS))
+    request = replace(request, threshold=threshold)
+    counter = multilabel.count_label_sets if task == "multilabel" else counting.count_rows
     opened = open_source(
         source, request.exprs, storage_options, in_every_file=request.sides.values()
     )
     if client is None:
-        return Counts(counting.count_rows(opened, request))
-    return Counts(cluster.count_on(client, counting.count_rows, opened, request))
+        return Counts(counter(opened, request))
+    return Counts(cluster.count_on(client, counter, opened, request))
 
 
 class Counts:

@@ -198,7 +198,6 @@ def joined(one: Cells, other: Cells) -> Cells:
 
 def cells_of(table: CountTable, grid: Grid, preds: Sequence[str] = (PRED,)) -> Cells:
     """The scored cells. Those of a segment that has no score are left out."""
-    table.check_single_label("This call")
     frame, columns = table.numbered, [TRUTH, *preds]
     weight = WEIGHT if table.weighted else ROWS
     counted = (pl.col(weight) > 0) & pl.all_horizontal(pl.col(columns).is_not_null())

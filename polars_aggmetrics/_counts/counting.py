@@ -53,6 +53,7 @@ class Request:
         weight: Each row's sample weight.
         stake: Each row's factor on its cost.
         repeats: How many rows each row stands for, when it is already a count.
+        threshold: The score from which a label counts as predicted, in multilabel data.
     """
 
     sides: Mapping[str, pl.Expr]
@@ -61,6 +62,7 @@ class Request:
     weight: pl.Expr | None = None
     stake: pl.Expr | None = None
     repeats: pl.Expr | None = None
+    threshold: float | None = None
 
     @classmethod
     def of(

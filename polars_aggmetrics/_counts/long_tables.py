@@ -14,11 +14,13 @@ from .._definitions.parts import CELLS, Parts
 from .._definitions.sums import Task
 from .cell_sums import CellSums
 from .cells import Floats, cells_of, grid_for, void_segments
+from .multilabel import LabelSetSums
 from .scoring import nullable
 from .table import CountTable
 
 
 def confusion(table: CountTable) -> pl.DataFrame:
+    table.check_single_label("confusion")
     grid = grid_for(table)
     size = len(grid.scale)
     limit_classes(size, "these counts", dense=True)
@@ -35,7 +37,8 @@ def per_part(
     table: CountTable, task: Task, measures: str | Measure | Iterable[str | Measure]
 ) -> pl.DataFrame:
     fields, grid = as_measure_fields(measures), grid_for(table)
-    parts = CellSums(cells_of(table, grid), grid).arrays(task)
+    sums = LabelSetSums(table) if table.multilabel else CellSums(cells_of(table, grid), grid)
+    parts = sums.arrays(task)
     segment, place = np.indices(parts.tp.T.shape).reshape(2, -1)
     label = grid.scale_of(task).series()[place].alias("above" if task == "ordinal" else "label")
     counts = [_counts(table, name, values.T) for name, values in parts._asdict().items()]
@@ -47,6 +50,7 @@ def per_part(
 
 
 def errors(table: CountTable) -> pl.DataFrame:
+    table.check_single_label("errors")
     grid = grid_for(table)
     grid.check_ordered("errors")
     cells = cells_of(table, grid)

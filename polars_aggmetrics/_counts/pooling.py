@@ -8,15 +8,14 @@ from datetime import timedelta
 
 import polars as pl
 
-from .._definitions.errors import AggMetricsError, preview
+from .._definitions.errors import AggMetricsError, check_columns, preview
 from .._definitions.labels import Scale, as_scale, found_scale, same_kind
 from .._expressions.planning import as_expr
 from .counting import as_labels
 from .dtypes import common_dtype
 from .parquet import conformed
 from .paths import READ_ERRORS, first_line
-from .sources import check_columns
-from .table import SEGMENT, SUMS, CountTable
+from .table import LABEL, PRED, SCORED, SEGMENT, SUMS, TRUTH, CountTable, pool
 
 
 def rollup(table: CountTable, keys: Sequence[str]) -> CountTable:
@@ -112,6 +111,10 @@ def align(tables: Sequence[CountTable], action: str) -> list[CountTable]:
                 )
     scale, declared = _common_scale(tables, action)
     frames = [_on_scale(table, scale, action) if declared else table.frame for table in tables]
+    if first.multilabel:
+        frames = [
+            _with_absent_labels(f, t.scale, scale) for f, t in zip(frames, tables, strict=True)
+        ]
     schema = {name: _common_dtype(frames, name, action) for name in first.frame.columns}
     return [
         replace(
@@ -161,6 +164,19 @@ def _on_scale(table: CountTable, scale: Scale, action: str) -> pl.DataFrame:
         pl.lit(None).alias(name) for name in table.label_columns if _is_blank(table.frame[name])
     )
     return as_labels(frame, {name: name.strip("_") for name in table.label_columns}, scale)
+
+
+def _with_absent_labels(frame: pl.DataFrame, own: Scale, scale: Scale) -> pl.DataFrame:
+    """A label that no set of a multilabel table holds is a true negative in each scored row."""
+    absent = [label for label in scale.labels if label not in own]
+    if not absent:
+        return frame
+    rows = frame.filter(pl.col(LABEL).is_null(), SCORED).drop(LABEL)
+    added = rows.join(pl.DataFrame({LABEL: absent}), how="cross")
+    negatives = added.with_columns(pl.lit(False).alias(name) for name in (TRUTH, PRED))
+    known = frame.cast({LABEL: added.schema[LABEL]}) if _is_blank(frame[LABEL]) else frame
+    keys = [name for name in frame.columns if name not in SUMS]
+    return pool(pl.concat([known, negatives.select(frame.columns)], how="vertical_relaxed"), keys)
 
 
 def _is_blank(values: pl.Series) -> bool:

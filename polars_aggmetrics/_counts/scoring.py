@@ -18,6 +18,7 @@ from .._definitions.parts import Parts
 from .._definitions.sums import Task
 from .cell_sums import CellSums
 from .cells import Cells, Floats, Grid, cells_of, grid_for, void_segments
+from .multilabel import LabelSetSums
 from .table import CountTable
 
 BATCH = 400_000
@@ -43,9 +44,13 @@ class Scorecard:
     ) -> Scorecard:
         grid = grid_for(table, costs)
         if metrics is None:
-            metrics = default_names(grid.scale, priced=costs is not None)
+            metrics = default_names(
+                grid.scale, priced=costs is not None, multilabel=table.multilabel
+            )
         found = as_metrics(metrics, grid.scale)
         for metric in found:
+            if metric.priced or metric.ordered:
+                table.check_single_label(metric.name)
             if metric.priced and costs is None:
                 raise AggMetricsError(f"{metric.name} needs a cost matrix: pass `costs`.")
             if metric.ordered:
@@ -59,6 +64,8 @@ class Scorecard:
     @cached_property
     def estimates(self) -> Floats:
         """A row per metric and a column per segment; NaN where there is no value."""
+        if self.table.multilabel:
+            return self.of_sums(LabelSetSums(self.table))
         values = self.of_cells(self.cells)
         values[:, void_segments(self.table)] = np.nan
         return values
@@ -70,6 +77,9 @@ class Scorecard:
 
     def part_batches(self, task: Task) -> Iterator[tuple[int, Parts[Floats]]]:
         """Runs of segments: the first one's number, and counts with a column per segment."""
+        if self.table.multilabel:
+            yield 0, LabelSetSums(self.table).arrays(task)
+            return
         for segments, batch in self.cells.batches(len(self.grid.scale_of(task)), BATCH):
             yield segments.start, CellSums(batch, self.grid).arrays(task)
 
@@ -80,7 +90,7 @@ class Scorecard:
             values[:, segments] = self.of_sums(CellSums(batch, self.grid, model))
         return values
 
-    def of_sums(self, sums: CellSums) -> Floats:
+    def of_sums(self, sums: CellSums | LabelSetSums) -> Floats:
         """A row per metric and a column per group."""
         # A replicate may have an undefined part where the estimate that it stands for has none.
         undefined = "exclude" if sums.resampled and self.undefined == "null" else self.undefined

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import polars as pl
 
-from .._definitions.errors import AggMetricsError, nearest, preview, repeated
+from .._definitions.errors import AggMetricsError, check_columns, nearest, preview, repeated
 from .._definitions.labels import Scale, as_scale
 from .._expressions.planning import IntoExpr, as_expr
 from .parquet import ParquetFiles, open_parquet
@@ -88,15 +88,6 @@ def open_source(
     with opened.querying():
         check_columns(named, opened.frame.collect_schema())
     return opened
-
-
-def check_columns(named: Iterable[str], known: Collection[str]) -> None:
-    for name in sorted(named):
-        if name not in known:
-            raise AggMetricsError(
-                f"There is no column {name!r}.{nearest(name, known)} The columns are "
-                f"{preview(sorted(known))}."
-            )
 
 
 def _chosen(names: Sequence[str], named: set[str], wanted: set[str] | None) -> list[str]:

@@ -20,6 +20,7 @@ from .paths import PathLike, Paths, StorageOptions, is_url, list_files, reading
 from .pooling import merge
 from .table import (
     CROSS,
+    LABEL,
     PRED,
     ROWS,
     STAKE,
@@ -39,6 +40,7 @@ def write(table: CountTable, path: PathLike, storage_options: StorageOptions) ->
     description = {
         "format": "counts",
         "version": VERSION,
+        "task": "multilabel" if table.multilabel else "multiclass",
         "keys": table.keys,
         "labels": table.scale.labels,
         "declared": table.declared,
@@ -111,7 +113,8 @@ def _checked(frame: pl.DataFrame, description: dict[str, Any]) -> CountTable:
     sums = [ROWS]
     sums += [WEIGHT, WEIGHT_SQ] if description["weighted"] else []
     sums += [STAKE, STAKE_SQ, CROSS] if description["staked"] else []
-    expected = [*keys, TRUTH, PRED, *sums]
+    label = [LABEL] if description.get("task") == "multilabel" else []
+    expected = [*keys, *label, TRUTH, PRED, *sums]
     if sorted(frame.columns) != sorted(expected):
         raise ValueError(f"its columns are {frame.columns}, not {expected}")
     for name in sums:

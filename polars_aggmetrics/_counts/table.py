@@ -92,7 +92,8 @@ class CountTable:
     @cached_property
     def sizes(self) -> pl.DataFrame:
         """`n` and `n_unscored` of each segment."""
-        cells = self.numbered.select(SEGMENT, ROWS, unscored=~SCORED)
+        whole_rows = pl.col(LABEL).is_null() if self.multilabel else pl.lit(True)
+        cells = self.numbered.filter(whole_rows).select(SEGMENT, ROWS, unscored=~SCORED)
         sizes = np.zeros(self.segments.height * 2, np.int64)
         place = cells[SEGMENT].to_numpy() * 2 + cells["unscored"].to_numpy()
         np.add.at(sizes, place, cells[ROWS].to_numpy())
@@ -109,7 +110,8 @@ class CountTable:
 
     def summary(self) -> str:
         scored, unscored = self.sizes.sum().row(0)
-        traits = ["weighted"] * self.weighted + ["with stakes"] * self.staked
+        traits = ["multilabel"] * self.multilabel + ["weighted"] * self.weighted
+        traits += ["with stakes"] * self.staked
         traits += [f"in rolling windows over {self.window}"] * (self.window is not None)
         by = f", {self.segments.height:,} segments by {', '.join(self.keys)}" if self.keys else ""
         return (

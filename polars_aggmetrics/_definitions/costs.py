@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import polars as pl
 
-from .errors import AggMetricsError, finite_number, preview
+from .errors import AggMetricsError, check_columns, finite_number, preview, repeated
+from .hierarchy import leaves, path_lengths
 from .labels import Label, Labels, Scale, as_label, as_scale, found_scale, limit_classes
 
 if TYPE_CHECKING:
@@ -122,6 +123,81 @@ class CostMatrix:
                 "Add them; a missing price is never read as zero."
             )
         return cls._on([[prices.get(pair, 0) for pair in row] for row in grid], scale, actions)
+
+    @classmethod
+    def from_frame(
+        cls,
+        frame: Any,
+        labels: Labels | None = None,
+        *,
+        truth: str = "truth",
+        pred: str = "pred",
+        cost: str = "cost",
+        actions: Labels | None = None,
+    ) -> CostMatrix:
+        """Build from a long table with a row per pair, by the rules of `from_pairs`.
+
+        An Enum truth column gives the labels. A complete table whose predictions are not just the
+        classes gives the actions.
+
+        Examples:
+            >>> am.CostMatrix.from_frame(costs.to_frame()) == costs
+            True
+        """
+        table = frame.collect() if isinstance(frame, pl.LazyFrame) else pl.DataFrame(frame)
+        check_columns([truth, pred, cost], table.columns)
+        pairs = list(zip(table[truth], table[pred], strict=True))
+        if twice := repeated(pairs):
+            raise AggMetricsError(f"The cost table has the pairs {preview(twice)} more than once.")
+        if labels is None and isinstance(dtype := table.schema[truth], pl.Enum):
+            labels = dtype
+        truths, preds = ([*dict.fromkeys(table[name])] for name in (truth, pred))
+        classes = truths if labels is None else as_scale(labels).labels
+        complete = len(pairs) == len(classes) * len(preds) and len(preds) > 1
+        if actions is None and complete and not set(preds) <= set(classes):
+            actions = preds
+        amounts = table[cost].cast(pl.Float64) if table.schema[cost].is_numeric() else table[cost]
+        return cls.from_pairs(dict(zip(pairs, amounts, strict=True)), labels, actions=actions)
+
+    @classmethod
+    def from_tree(cls, parents: Mapping[Any, Any], labels: Labels | None = None) -> CostMatrix:
+        """An error costs the length of the path between the two classes in a hierarchy.
+
+        Args:
+            parents: Each node's parent. The root is left out, or has the parent None.
+            labels: The classes, which may include inner nodes. Left out, they are the leaves.
+
+        Examples:
+            >>> tree = {"cat": "pet", "dog": "pet", "pet": "animal", "fox": "animal"}
+            >>> am.CostMatrix.from_tree(tree).to_numpy()[0].tolist()
+            [0.0, 2.0, 3.0]
+        """
+        if not isinstance(parents, Mapping) or not parents:
+            raise AggMetricsError("`parents` must be a mapping like {class: its parent}.")
+        if labels is None and not leaves(parents):
+            raise AggMetricsError("`parents` has a cycle: every class is another's parent.")
+        scale = _appearing(leaves(parents)) if labels is None else _dense_scale(labels)
+        return cls._on(path_lengths(parents, scale.labels), scale)
+
+    def bayes_threshold(self) -> float:
+        """For two classes: the probability of the second above which predicting it is cheaper.
+
+        Examples:
+            >>> am.CostMatrix([[0, 1], [4, 0]], ["ok", "fraud"]).bayes_threshold()
+            0.2
+        """
+        if self._values.shape != (2, 2):
+            raise AggMetricsError(
+                f"One threshold needs a 2 x 2 matrix, got {self._values.shape}. Use `.agg.decide`."
+            )
+        (right_no, alarm), (miss, right_yes) = self._values.tolist()
+        regrets: tuple[float, float] = alarm - right_no, miss - right_yes
+        if min(regrets) < 0 or sum(regrets) == 0:
+            raise AggMetricsError(
+                "These costs have no threshold: each error must cost at least as much as the "
+                "right answer, and one of them more."
+            )
+        return regrets[0] / sum(regrets)
 
     @property
     def labels(self) -> tuple[Label, ...]:

@@ -75,6 +75,15 @@ def whole_number(argument: str, value: object, *, least: int) -> int:
     raise AggMetricsError(f"`{argument}` must be an integer of at least {least}, got {value!r}.")
 
 
+def check_columns(named: Iterable[str], known: Collection[str]) -> None:
+    for name in sorted(named):
+        if name not in known:
+            raise AggMetricsError(
+                f"There is no column {name!r}.{nearest(name, known)} The columns are "
+                f"{preview(sorted(known))}."
+            )
+
+
 def repeated(values: Iterable[T]) -> list[T]:
     """The values that occur more than once."""
     from collections import Counter

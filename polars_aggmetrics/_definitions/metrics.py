@@ -31,6 +31,8 @@ class MatrixMetric:
     priced: bool = False
 
     def value(self, sums: Sums, undefined: Undefined) -> pl.Expr:
+        if self.name == "subset_accuracy":
+            return sums.share_exact()
         if not isinstance(sums, LabelSums):
             raise AggMetricsError(
                 f"{self.name} needs one true and one predicted class per row. For label sets use "
@@ -127,6 +129,7 @@ MATRIX_METRICS = {
     metric.name: metric
     for metric in (
         MatrixMetric("accuracy", True, _SHARE, _right),
+        MatrixMetric("subset_accuracy", True, _SHARE, _right),
         MatrixMetric("mae", False, _STEPS, lambda rows: rows.gap.abs(), ordered=True),
         MatrixMetric("macro_mae", False, _STEPS, formula=_macro_mae, ordered=True),
         MatrixMetric(

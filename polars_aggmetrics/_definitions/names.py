@@ -104,8 +104,10 @@ def _known_names() -> list[str]:
     return [*MATRIX_METRICS, *averaged, *(f"ordinal_{name}" for name in averaged)]
 
 
-def default_names(scale: Scale, *, priced: bool) -> list[str]:
+def default_names(scale: Scale, *, priced: bool, multilabel: bool = False) -> list[str]:
     """A useful scorecard for such labels."""
+    if multilabel:
+        return ["subset_accuracy", "micro_error_rate", "micro_f1", "macro_f1"]
     names = ["cost", "mean_cost", "accuracy"] if priced else ["accuracy"]
     if scale.dtype == pl.Boolean:
         return [*names, "precision", "recall", "f1", "matthews_corrcoef"]

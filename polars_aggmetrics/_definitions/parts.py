@@ -62,7 +62,7 @@ def class_parts(axis: Axis[T], tp: T, fp: T, fn: T) -> Parts[T]:
     """Each class against the rest."""
     wrong = axis.total(fn)
     wrong_elsewhere = axis.least(wrong - fn - fp, axis.total(fp) - fp - fn)
-    return Parts(tp, fp, fn, axis.total(tp) - tp + _swept(wrong_elsewhere, wrong))
+    return Parts(tp, fp, fn, axis.total(tp) - tp + swept(wrong_elsewhere, wrong))
 
 
 def threshold_parts(axis: Axis[T], tp: T, fp: T, fn: T, lower: T) -> Parts[T]:
@@ -76,15 +76,16 @@ def threshold_parts(axis: Axis[T], tp: T, fp: T, fn: T, lower: T) -> Parts[T]:
     both_above = axis.beyond(lower)
     return Parts(
         axis.beyond(tp) + both_above,
-        _swept(axis.least(truth_below - both_below, axis.beyond(fp) - both_above), wrong),
-        _swept(axis.least(pred_below - both_below, axis.beyond(fn) - both_above), wrong),
-        axis.up_to(tp) + _swept(both_below, wrong),
+        swept(axis.least(truth_below - both_below, axis.beyond(fp) - both_above), wrong),
+        swept(axis.least(pred_below - both_below, axis.beyond(fn) - both_above), wrong),
+        axis.up_to(tp) + swept(both_below, wrong),
     )
 
 
-def _swept(difference: T, size: T) -> T:
-    swept: T = difference * (difference > size * DUST) + 0.0  # adding 0 turns -0 into 0
-    return swept
+def swept(difference: T, size: T) -> T:
+    """A difference of sums of that size, without its dust."""
+    kept: T = difference * (difference > size * DUST) + 0.0  # adding 0 turns -0 into 0
+    return kept
 
 
 class ListAxis:

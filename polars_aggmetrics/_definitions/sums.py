@@ -90,6 +90,10 @@ class Sums(ABC):
     def mean_over_rows(self, task: Task, value: PartsValue) -> pl.Expr:
         """The mean over rows of a function of each row's own four counts, skipping nulls."""
 
+    @abstractmethod
+    def share_exact(self) -> pl.Expr:
+        """The share of rows in which no part is wrong."""
+
 
 class LabelSums(Sums):
     """The sums of rows that have one true and one predicted class."""
@@ -109,6 +113,9 @@ class LabelSums(Sums):
     @abstractmethod
     def distances(self) -> pl.Expr:
         """The multiclass `parts`, with the `distance_tally` as a field `distance`."""
+
+    def share_exact(self) -> pl.Expr:
+        return self.mean(lambda rows: rows.right)
 
     def mean_of_table(self, loss: Loss) -> pl.Expr:
         """`mean`, for a loss that is dear enough to work out once per pair of classes."""

@@ -8,17 +8,51 @@ import polars as pl
 
 from .._definitions.averaging import Undefined, as_undefined
 from .._definitions.costs import Costs, check_costs, labelled_costs, scales_of
-from .._definitions.labels import BOOLEAN, Labels, Scale, implied_scale, optional_scale
+from .._definitions.labels import (
+    BOOLEAN,
+    Labels,
+    Scale,
+    implied_scale,
+    missing_scale,
+    optional_scale,
+)
 from .._definitions.metrics import MATRIX_METRICS, MeasureMetric, Metric
+from .._definitions.sums import Task
 from .checks import guard_rows
-from .planning import Columns, IntoExpr, nan_to_null, planned
+from .indicator_sums import IndicatorSums
+from .indicators import CRISP, MOST_STREAMED_LABELS, Reading, is_label_set, scale_of_sides
+from .planning import Columns, IntoExpr, nan_to_null, planned, sides_of
 from .row_sums import RowSums
+from .set_sums import SetSums
 
 
 def scale_for(columns: Columns, declared: Scale | None) -> Scale | None:
     """The labels as declared, else as the dtypes imply, truth's first."""
-    sides = (columns[name].dtype for name in ("truth", "pred", "other") if name in columns)
-    return declared or implied_scale(*sides)
+    return declared or implied_scale(*(side.dtype for side in sides_of(columns)))
+
+
+def sums_for(
+    columns: Columns, declared: Scale | None, task: Task, reading: Reading, name: str
+) -> RowSums | IndicatorSums | SetSums:
+    """The kind of sums that these columns call for."""
+    if task != "multilabel" and reading.tnorm is None:
+        ordered = name if task == "ordinal" else None
+        return RowSums(columns, scale_for(columns, declared), ordered=ordered)
+    scale = declared or scale_of_sides(sides_of(columns))
+    only_sets = reading == CRISP and all(map(is_label_set, sides_of(columns)))
+    if task == "multilabel" and only_sets and (scale is None or len(scale) > MOST_STREAMED_LABELS):
+        return SetSums(columns, scale)
+    if scale is None:
+        raise missing_scale(name, None)
+    return IndicatorSums(columns, scale, task, reading)
+
+
+def task_of(metric: Metric) -> Task:
+    if isinstance(metric, MeasureMetric):
+        return metric.task
+    if metric.name == "subset_accuracy":
+        return "multilabel"
+    return "ordinal" if metric.ordered else "multiclass"
 
 
 def score(
@@ -30,18 +64,19 @@ def score(
     *,
     undefined: Undefined = "exclude",
     average_given: bool = True,
+    reading: Reading = CRISP,
 ) -> pl.Expr:
     """A metric that needs no costs."""
     declared = optional_scale(labels)
     as_undefined(undefined)
+    task = task_of(metric)
+    reading.check(task)
     if isinstance(metric, MeasureMetric) and metric.part is not None and declared:
         declared.position(metric.part, "`positive`")
 
     def build(columns: Columns) -> tuple[str, pl.Expr]:
         chosen = metric if average_given else _positive_if_boolean(metric, columns, declared)
-        sums = RowSums(
-            columns, scale_for(columns, declared), ordered=chosen.name if chosen.ordered else None
-        )
+        sums = sums_for(columns, declared, task, reading, chosen.name)
         return chosen.name, sums.guarded(nan_to_null(chosen.value(sums, undefined)))
 
     return planned(build, {"pred": pred, "truth": truth}, weight=weight)
@@ -73,7 +108,7 @@ def priced(
         sums = RowSums(columns, scales_of(matrix)[0], costs=matrix)
         if name == "row_cost":
             assert sums.rows.cost is not None
-            return name, guard_rows(sums.staked(sums.rows.cost), sums.checks)
+            return name, guard_rows(sums.weighting.staked(sums.rows.cost), sums.checks)
         return name, sums.guarded(nan_to_null(MATRIX_METRICS[name].value(sums, "exclude")))
 
     return planned(build, {"pred": pred, "truth": truth}, weight=weight, stake=stake)

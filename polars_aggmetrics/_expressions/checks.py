@@ -122,6 +122,9 @@ class Weighting:
     def count_dtype(self) -> pl.DataType:
         return pl.Int64() if self.weight is None else pl.Float64()
 
+    def staked(self, costs: pl.Expr) -> pl.Expr:
+        return costs if self.stake is None else costs * self.stake
+
     def count(self, condition: pl.Expr) -> pl.Expr:
         """The weight of the rows where a condition is true, as Float64.
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 import polars as pl
 
 from .._definitions.errors import AggMetricsError
-from .._definitions.labels import Label, Scale, read_label
+from .._definitions.labels import Kind, Label, Scale, as_scale, read_label
 from .checks import Check, as_float
 from .planning import Column
 
@@ -20,6 +22,29 @@ def width_of(dtype: pl.DataType) -> int | None:
     if isinstance(dtype, pl.Array):
         return dtype.size
     return len(dtype.fields) if isinstance(dtype, pl.Struct) else None
+
+
+def scale_of_entries(column: Column, kind: Kind | None) -> Scale | None:
+    """The labels that a Struct's fields spell after their prefix, else 0..m-1 for a known width.
+
+    `kind` is that of the labels in the other column, if it has any.
+    """
+    if isinstance(column.dtype, pl.Struct) and column.dtype.fields:
+        names = [field.name for field in column.dtype.fields]
+        shared = _common_prefix(names)
+        digits = [name.removeprefix(re.sub(r"-?\d*$", "", shared)) for name in names]
+        if kind != "text" and all(re.fullmatch(r"-?\d+", text) for text in digits):
+            return as_scale([int(text) for text in digits], f"the fields of {column.name}")
+        if kind != "numbers":
+            prefix = re.sub(r"[^_.: ]*$", "", shared) if len(names) > 1 else ""
+            return as_scale([name.removeprefix(prefix) for name in names])
+    width = width_of(column.dtype)
+    return as_scale(range(width)) if width and kind != "text" else None
+
+
+def _common_prefix(names: Sequence[str]) -> str:
+    shared = takewhile(lambda letters: len(set(letters)) == 1, zip(*names, strict=False))
+    return "".join(letters[0] for letters in shared)
 
 
 def entries(column: Column, scale: Scale) -> tuple[list[Column], list[Check]]:
@@ -36,12 +61,12 @@ def entries(column: Column, scale: Scale) -> tuple[list[Column], list[Check]]:
         raise AggMetricsError(wrong_length(width or 0))
     places, checks = range(size), []
     if isinstance(dtype, pl.Struct):
-        by_name = {field.name: field.dtype for field in dtype.fields}
+        by_name = pl.Schema(dtype.to_schema())
         found = [(expr.struct.field(n), by_name[n]) for n in field_order(list(by_name), scale)]
     elif isinstance(dtype, pl.Array):
-        found = [(expr.arr.get(place), dtype.inner) for place in places]
+        found = [(expr.arr.get(place), inner_dtype(dtype)) for place in places]
     elif isinstance(dtype, pl.List):
-        found = [(expr.list.get(place, null_on_oob=True), dtype.inner) for place in places]
+        found = [(expr.list.get(place, null_on_oob=True), inner_dtype(dtype)) for place in places]
         checks = [Check(pl.when(expr.list.len() != size).then(expr.list.len()), wrong_length)]
     elif dtype == pl.Null:
         found = [(expr, dtype)] * size
@@ -50,20 +75,18 @@ def entries(column: Column, scale: Scale) -> tuple[list[Column], list[Check]]:
             f"Column {column.name!r} has dtype {dtype}; it must be a List, an Array or a Struct "
             "with one entry per label, such as pl.struct('p_low', 'p_high')."
         )
-    return [Column(entry, _instance(inner), column.name) for entry, inner in found], checks
+    return [Column(entry, inner, column.name) for entry, inner in found], checks
 
 
-def _instance(dtype: pl.DataType | type[pl.DataType] | object) -> pl.DataType:
-    made = dtype() if isinstance(dtype, type) else dtype
-    assert isinstance(made, pl.DataType)
-    return made
+def inner_dtype(dtype: pl.DataType) -> pl.DataType:
+    """The dtype of a List's or an Array's entries; Null for a column of dtype Null."""
+    inner: pl.DataType = getattr(dtype, "inner", pl.Null())
+    return inner
 
 
 def field_order(names: Sequence[str], scale: Scale) -> Sequence[str]:
     """The fields in label order: by name if they are the labels after one prefix, else as given."""
-    for length in range(min(map(len, names)) + 1):
-        if len({name[:length] for name in names}) > 1:
-            break
+    for length in range(len(_common_prefix(names)) + 1):
         spelt: dict[Label, str] = {read_label(name[length:], scale.kind): name for name in names}
         if all(label in spelt for label in scale.labels):
             return [spelt[label] for label in scale.labels]
@@ -79,8 +102,15 @@ class Distribution:
     present: pl.Expr
     checks: list[Check]
 
+    def mass(self, places: range) -> pl.Expr:
+        """The probability of the labels at those positions."""
+        return self.array.arr.dot([float(place in places) for place in range(len(self.columns))])
+
 
 def distribution(column: Column, scale: Scale) -> Distribution:
+    """A single Float column is the probability of the second of two labels."""
+    if column.dtype.is_float():
+        return _of_positive(column, scale)
     found, checks = entries(column, scale)
     columns = [as_float(entry, "probability") for entry in found]
     floats = pl.Array(pl.Float64, len(scale))
@@ -111,3 +141,18 @@ def distribution(column: Column, scale: Scale) -> Distribution:
         ),
     ]
     return Distribution(columns, array, present, checks)
+
+
+def _of_positive(column: Column, scale: Scale) -> Distribution:
+    if len(scale) != 2:
+        raise AggMetricsError(
+            f"Column {column.name!r} is one Float, the probability of the second of two classes, "
+            f"but the labels are {scale}. Use a List, an Array or a Struct with one per label."
+        )
+    value = column.expr.cast(pl.Float64).fill_nan(None)
+    check = Check(
+        pl.when(~value.is_between(0, 1)).then(value),
+        lambda found: f"Column {column.name!r} holds {found}; a probability lies from 0 to 1.",
+    )
+    columns = [1 - value, value]
+    return Distribution(columns, pl.concat_arr(columns), value.is_not_null(), [check])

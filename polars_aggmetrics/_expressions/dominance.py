@@ -9,7 +9,8 @@ from .._definitions.errors import one_of
 from .._definitions.labels import Labels, optional_scale
 from .._definitions.parts import ListAxis, field, threshold_parts
 from .._definitions.sums import TASKS, Tally, Task, lower_tally
-from .aggregates import scale_for
+from .aggregates import sums_for
+from .indicators import Reading
 from .planning import Columns, IntoExpr, planned
 from .row_sums import RowSums
 from .tallies import MOST_STREAMED_CELLS, held, streamed
@@ -22,14 +23,21 @@ def dominance(
     task: Task,
     labels: Labels | None,
     weight: IntoExpr | None,
+    reading: Reading,
 ) -> pl.Expr:
     declared = optional_scale(labels)
-    one_of("task", task, TASKS)
+    reading.check(one_of("task", task, TASKS))
 
     def build(columns: Columns) -> tuple[str, pl.Expr]:
-        ordered = "Ordinal dominance" if task == "ordinal" else None
-        sums = RowSums(columns, scale_for(columns, declared), ordered=ordered)
-        return "dominance", sums.guarded(_by_thresholds(sums) if ordered else _by_cells(sums))
+        sums = sums_for(columns, declared, task, reading, f"{task.capitalize()} dominance")
+        if isinstance(sums, RowSums):
+            judged = _by_thresholds(sums) if task == "ordinal" else _by_cells(sums)
+        else:
+            pairs = ((field(f"{cell}1"), field(f"{cell}2")) for cell in ("fp", "fn"))
+            judged = sums.errors_of_both().list.agg(verdict(*pairs))
+        return "dominance", sums.guarded(
+            pl.when(sums.weighting.count(sums.scored) > 0).then(judged)
+        )
 
     return planned(build, {"pred": pred, "truth": truth, "other": other}, weight=weight)
 
@@ -56,7 +64,7 @@ def _by_cells(sums: RowSums) -> pl.Expr:
                 for p in sums.scale.labels
             ]
         )
-    return _judged(sums, cells, (field("mine"), field("other")))
+    return cells.list.agg(verdict((field("mine"), field("other"))))
 
 
 def _by_thresholds(sums: RowSums) -> pl.Expr:
@@ -67,8 +75,4 @@ def _by_thresholds(sums: RowSums) -> pl.Expr:
         for model in (1, 2)
     )
     classes = axis.prepare(sums.classes(1, 2, lower=lower_tally))
-    return _judged(sums, classes, (mine.fp, other.fp), (mine.fn, other.fn))
-
-
-def _judged(sums: RowSums, table: pl.Expr, *errors: tuple[pl.Expr, pl.Expr]) -> pl.Expr:
-    return pl.when(sums.weighting.count(sums.scored) > 0).then(table.list.agg(verdict(*errors)))
+    return classes.list.agg(verdict((mine.fp, other.fp), (mine.fn, other.fn)))

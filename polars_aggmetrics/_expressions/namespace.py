@@ -13,8 +13,11 @@ from .._definitions.errors import one_of
 from .._definitions.labels import Label, Labels
 from .._definitions.measures import Measure, f_measure
 from .._definitions.metrics import MATRIX_METRICS, measure_metric, within
+from .._definitions.soft import TNorm
 from .._definitions.sums import Task
-from . import aggregates, decisions, dominance, tables
+from . import aggregates, decisions, dominance, probabilities, tables
+from . import cutoffs as sweeps
+from .indicators import Reading
 from .planning import IntoExpr
 
 
@@ -188,6 +191,8 @@ class AggNamespace:
         undefined: Undefined = "exclude",
         labels: Labels | None = None,
         weight: IntoExpr | None = None,
+        threshold: float | None = None,
+        tnorm: TNorm | None = None,
     ) -> pl.Expr:
         """Any measure, averaged over the parts of a task or for one class.
 
@@ -205,6 +210,8 @@ class AggNamespace:
                 or `"one"`, or make the result `"null"`.
             labels: The classes, in order.
             weight: A sample weight.
+            threshold: For multilabel scores: a label is predicted where `score >= threshold`.
+            tnorm: For soft labels: `"product"`, `"godel"` or `"lukasiewicz"`.
 
         Examples:
             >>> wines.select(pl.col("pred").agg.measure("grade", "mcc", average="micro")).to_dicts()
@@ -213,7 +220,14 @@ class AggNamespace:
         metric = measure_metric(measure, average, task, positive)
         chosen = average is not None or positive is not None
         return aggregates.score(
-            self._expr, truth, metric, labels, weight, undefined=undefined, average_given=chosen
+            self._expr,
+            truth,
+            metric,
+            labels,
+            weight,
+            undefined=undefined,
+            average_given=chosen,
+            reading=Reading(threshold, tnorm),
         )
 
     def precision(
@@ -226,6 +240,8 @@ class AggNamespace:
         undefined: Undefined = "exclude",
         labels: Labels | None = None,
         weight: IntoExpr | None = None,
+        threshold: float | None = None,
+        tnorm: TNorm | None = None,
     ) -> pl.Expr:
         """`measure` for `tp / (tp + fp)`.
 
@@ -242,6 +258,8 @@ class AggNamespace:
             undefined=undefined,
             labels=labels,
             weight=weight,
+            threshold=threshold,
+            tnorm=tnorm,
         )
 
     def recall(
@@ -254,6 +272,8 @@ class AggNamespace:
         undefined: Undefined = "exclude",
         labels: Labels | None = None,
         weight: IntoExpr | None = None,
+        threshold: float | None = None,
+        tnorm: TNorm | None = None,
     ) -> pl.Expr:
         """`measure` for `tp / (tp + fn)`.
 
@@ -270,6 +290,8 @@ class AggNamespace:
             undefined=undefined,
             labels=labels,
             weight=weight,
+            threshold=threshold,
+            tnorm=tnorm,
         )
 
     def specificity(
@@ -282,6 +304,8 @@ class AggNamespace:
         undefined: Undefined = "exclude",
         labels: Labels | None = None,
         weight: IntoExpr | None = None,
+        threshold: float | None = None,
+        tnorm: TNorm | None = None,
     ) -> pl.Expr:
         """`measure` for `tn / (tn + fp)`.
 
@@ -298,6 +322,8 @@ class AggNamespace:
             undefined=undefined,
             labels=labels,
             weight=weight,
+            threshold=threshold,
+            tnorm=tnorm,
         )
 
     def f1(
@@ -310,6 +336,8 @@ class AggNamespace:
         undefined: Undefined = "exclude",
         labels: Labels | None = None,
         weight: IntoExpr | None = None,
+        threshold: float | None = None,
+        tnorm: TNorm | None = None,
     ) -> pl.Expr:
         """`measure` for `2 tp / (2 tp + fp + fn)`.
 
@@ -326,6 +354,8 @@ class AggNamespace:
             undefined=undefined,
             labels=labels,
             weight=weight,
+            threshold=threshold,
+            tnorm=tnorm,
         )
 
     def jaccard(
@@ -338,6 +368,8 @@ class AggNamespace:
         undefined: Undefined = "exclude",
         labels: Labels | None = None,
         weight: IntoExpr | None = None,
+        threshold: float | None = None,
+        tnorm: TNorm | None = None,
     ) -> pl.Expr:
         """`measure` for `tp / (tp + fp + fn)`.
 
@@ -354,6 +386,8 @@ class AggNamespace:
             undefined=undefined,
             labels=labels,
             weight=weight,
+            threshold=threshold,
+            tnorm=tnorm,
         )
 
     def fbeta(
@@ -367,6 +401,8 @@ class AggNamespace:
         undefined: Undefined = "exclude",
         labels: Labels | None = None,
         weight: IntoExpr | None = None,
+        threshold: float | None = None,
+        tnorm: TNorm | None = None,
     ) -> pl.Expr:
         """`measure` for the F-measure in which recall counts `beta` times as much as precision.
 
@@ -383,6 +419,8 @@ class AggNamespace:
             undefined=undefined,
             labels=labels,
             weight=weight,
+            threshold=threshold,
+            tnorm=tnorm,
         )
 
     def cohen_kappa(
@@ -431,8 +469,11 @@ class AggNamespace:
         truth: IntoExpr,
         measures: str | Measure | Iterable[str | Measure] = (),
         *,
+        task: Literal["multiclass", "multilabel"] = "multiclass",
         labels: Labels | None = None,
         weight: IntoExpr | None = None,
+        threshold: float | None = None,
+        tnorm: TNorm | None = None,
     ) -> pl.Expr:
         """A list of struct `label, tp, fp, fn, tn`, with a further field per measure.
 
@@ -450,7 +491,10 @@ class AggNamespace:
             │ 3     ┆ 1   ┆ 1   ┆ 1   ┆ 3   ┆ 0.5    │
             └───────┴─────┴─────┴─────┴─────┴────────┘
         """
-        return tables.per_part("multiclass", self._expr, truth, measures, labels, weight)
+        one_of("task", task, ("multiclass", "multilabel"))
+        return tables.per_part(
+            task, self._expr, truth, measures, labels, weight, reading=Reading(threshold, tnorm)
+        )
 
     def per_threshold(
         self,
@@ -459,6 +503,7 @@ class AggNamespace:
         *,
         labels: Labels | None = None,
         weight: IntoExpr | None = None,
+        tnorm: TNorm | None = None,
     ) -> pl.Expr:
         """Like `per_class`, for each question "is it `above` this label?".
 
@@ -475,7 +520,9 @@ class AggNamespace:
             │ 2     ┆ 1   ┆ 1   ┆ 1   ┆ 3   ┆ 0.5    │
             └───────┴─────┴─────┴─────┴─────┴────────┘
         """
-        return tables.per_part("ordinal", self._expr, truth, measures, labels, weight)
+        return tables.per_part(
+            "ordinal", self._expr, truth, measures, labels, weight, reading=Reading(tnorm=tnorm)
+        )
 
     def dominance(
         self,
@@ -485,6 +532,7 @@ class AggNamespace:
         task: Task = "multiclass",
         labels: Labels | None = None,
         weight: IntoExpr | None = None,
+        threshold: float | None = None,
     ) -> pl.Expr:
         """Whether this model's errors are nowhere larger than `other`'s, and somewhere smaller.
 
@@ -496,7 +544,195 @@ class AggNamespace:
             >>> wines.select(pl.col("pred").agg.dominance("grade", other="grade")).to_dicts()
             [{'pred_dominance': 'dominated'}]
         """
-        return dominance.dominance(self._expr, truth, other, task, labels, weight)
+        return dominance.dominance(
+            self._expr, truth, other, task, labels, weight, Reading(threshold)
+        )
+
+    def subset_accuracy(
+        self,
+        truth: IntoExpr,
+        *,
+        labels: Labels | None = None,
+        weight: IntoExpr | None = None,
+        threshold: float | None = None,
+    ) -> pl.Expr:
+        """Multilabel: the share of rows in which every observed label is right.
+
+        Examples:
+            >>> tags = pl.DataFrame({"y": [["a", "b"], []], "p": [["b", "a"], ["a"]]})
+            >>> tags.select(pl.col("p").agg.subset_accuracy("y")).to_dicts()
+            [{'p_subset_accuracy': 0.5}]
+        """
+        metric = MATRIX_METRICS["subset_accuracy"]
+        return aggregates.score(
+            self._expr, truth, metric, labels, weight, reading=Reading(threshold)
+        )
+
+    def log_loss(
+        self, truth: IntoExpr, *, labels: Labels | None = None, weight: IntoExpr | None = None
+    ) -> pl.Expr:
+        """On probabilities: the mean of `-ln p[truth]`, with `p` no less than 2.2e-16.
+
+        Examples:
+            >>> score = pl.col("proba").agg.log_loss("grade", labels=[1, 2, 3])
+            >>> wines.select(score.round(4)).to_dicts()
+            [{'proba_log_loss': 0.6761}]
+        """
+        loss = probabilities.log_loss
+        return probabilities.mean_loss("log_loss", loss, self._expr, truth, labels, weight)
+
+    def brier(
+        self, truth: IntoExpr, *, labels: Labels | None = None, weight: IntoExpr | None = None
+    ) -> pl.Expr:
+        """On probabilities: the mean squared distance to the truth, summed over classes.
+
+        A single Float column is the positive class's probability, and scores `(p - y)^2`: half of
+        what the same forecast scores as two columns.
+
+        Examples:
+            >>> score = pl.col("proba").agg.brier("grade", labels=[1, 2, 3])
+            >>> wines.select(score.round(4)).to_dicts()
+            [{'proba_brier': 0.4062}]
+        """
+        loss = probabilities.brier
+        return probabilities.mean_loss("brier", loss, self._expr, truth, labels, weight)
+
+    def ranked_probability_score(
+        self, truth: IntoExpr, *, labels: Labels | None = None, weight: IntoExpr | None = None
+    ) -> pl.Expr:
+        """On probabilities: the Brier score of the m-1 cumulative probabilities, over m-1.
+
+        Examples:
+            >>> score = pl.col("proba").agg.ranked_probability_score("grade", labels=[1, 2, 3])
+            >>> wines.select(score.round(4)).to_dicts()
+            [{'proba_ranked_probability_score': 0.1328}]
+        """
+        loss = probabilities.ranked_probability_score
+        return probabilities.mean_loss(
+            "ranked_probability_score", loss, self._expr, truth, labels, weight
+        )
+
+    def top_k_accuracy(
+        self,
+        truth: IntoExpr,
+        k: int,
+        *,
+        labels: Labels | None = None,
+        weight: IntoExpr | None = None,
+    ) -> pl.Expr:
+        """On probabilities: how often the truth is among the `k` likeliest; earlier wins a tie.
+
+        Examples:
+            >>> score = pl.col("proba").agg.top_k_accuracy("grade", 2, labels=[1, 2, 3])
+            >>> wines.select(score).to_dicts()
+            [{'proba_top_2_accuracy': 0.8333333333333334}]
+        """
+        hit, name = probabilities.in_top(k), f"top_{k}_accuracy"
+        return probabilities.mean_loss(name, hit, self._expr, truth, labels, weight)
+
+    def calibration(
+        self,
+        truth: IntoExpr,
+        bins: int = 10,
+        *,
+        task: Literal["multiclass", "ordinal"] = "multiclass",
+        labels: Labels | None = None,
+        weight: IntoExpr | None = None,
+    ) -> pl.Expr:
+        """On probabilities: what was predicted against what happened, per class or threshold.
+
+        A list with a struct per part and bin `(low, high]`: `label` (or `above`), `low`, `high`,
+        `count`, the mean probability `predicted`, the share `observed`, and the part's expected
+        calibration error `ece`.
+
+        Examples:
+            >>> table = pl.col("proba").agg.calibration("grade", 2, labels=[1, 2, 3])
+            >>> wines.select(table.explode().struct.unnest()).head(2)
+            shape: (2, 7)
+            ┌───────┬─────┬──────┬───────┬───────────┬──────────┬────────┐
+            │ label ┆ low ┆ high ┆ count ┆ predicted ┆ observed ┆ ece    │
+            │ ---   ┆ --- ┆ ---  ┆ ---   ┆ ---       ┆ ---      ┆ ---    │
+            │ i64   ┆ f64 ┆ f64  ┆ i64   ┆ f64       ┆ f64      ┆ f64    │
+            ╞═══════╪═════╪══════╪═══════╪═══════════╪══════════╪════════╡
+            │ 1     ┆ 0.0 ┆ 0.5  ┆ 5     ┆ 0.225     ┆ 0.2      ┆ 0.0625 │
+            │ 1     ┆ 0.5 ┆ 1.0  ┆ 1     ┆ 0.75      ┆ 1.0      ┆ 0.0625 │
+            └───────┴─────┴──────┴───────┴───────────┴──────────┴────────┘
+        """
+        return probabilities.calibration(self._expr, truth, bins, task, labels, weight)
+
+    def expected_cost(
+        self,
+        costs: Costs,
+        *,
+        labels: Labels | None = None,
+        weight: IntoExpr | None = None,
+        stake: IntoExpr | None = None,
+    ) -> pl.Expr:
+        """On probabilities: the mean cost that the model expects of its cheapest decisions.
+
+        It needs no truth, and so cannot see concept drift: a model that has become wrong but
+        stays confident expects the same cost as before.
+
+        Examples:
+            >>> wines.select(pl.col("proba").agg.expected_cost(costs)).to_dicts()
+            [{'proba_expected_cost': 0.5833333333333334}]
+        """
+        return probabilities.expected_cost(self._expr, costs, labels, weight, stake)
+
+    def sweep(
+        self,
+        truth: IntoExpr,
+        cutoffs: Iterable[float],
+        measures: str | Measure | Iterable[str | Measure] = (),
+        *,
+        costs: Costs | None = None,
+        positive: Label | None = None,
+        labels: Labels | None = None,
+        weight: IntoExpr | None = None,
+        stake: IntoExpr | None = None,
+    ) -> pl.Expr:
+        """On a score: the outcome of predicting the positive class where `score >= cutoff`.
+
+        A list of struct `cutoff, tp, fp, fn, tn`, a field per measure and, given `costs`, the total
+        `cost`. The positive class is `positive`, else the second of two labels.
+
+        Examples:
+            >>> score = pl.col("proba").list.last()
+            >>> table = score.agg.sweep("grade", [0.2, 0.6], ["precision"], positive=3)
+            >>> wines.select(table.explode().struct.unnest())
+            shape: (2, 6)
+            ┌────────┬─────┬─────┬─────┬─────┬───────────┐
+            │ cutoff ┆ tp  ┆ fp  ┆ fn  ┆ tn  ┆ precision │
+            │ ---    ┆ --- ┆ --- ┆ --- ┆ --- ┆ ---       │
+            │ f64    ┆ i64 ┆ i64 ┆ i64 ┆ i64 ┆ f64       │
+            ╞════════╪═════╪═════╪═════╪═════╪═══════════╡
+            │ 0.2    ┆ 2   ┆ 1   ┆ 0   ┆ 3   ┆ 0.666667  │
+            │ 0.6    ┆ 1   ┆ 0   ┆ 1   ┆ 4   ┆ 1.0       │
+            └────────┴─────┴─────┴─────┴─────┴───────────┘
+        """
+        arguments = sweeps.Sweep(cutoffs, costs, positive, labels)
+        return sweeps.sweep(arguments, measures, self._expr, truth, weight, stake)
+
+    def best_cutoff(
+        self,
+        truth: IntoExpr,
+        costs: Costs,
+        cutoffs: Iterable[float],
+        *,
+        positive: Label | None = None,
+        labels: Labels | None = None,
+        weight: IntoExpr | None = None,
+        stake: IntoExpr | None = None,
+    ) -> pl.Expr:
+        """On a score: the cut-off of least cost, and the lowest of those that tie.
+
+        Examples:
+            >>> score, top = pl.col("proba").list.last(), pl.col("grade") == 3
+            >>> wines.select(score.agg.best_cutoff(top, [[0, 1], [4, 0]], [0.1, 0.2, 0.6])).item()
+            0.2
+        """
+        arguments = sweeps.Sweep(cutoffs, costs, positive, labels)
+        return sweeps.best_cutoff(arguments, self._expr, truth, weight, stake)
 
     def row_cost(
         self,

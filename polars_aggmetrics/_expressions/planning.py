@@ -33,6 +33,11 @@ class Column:
 Columns: TypeAlias = Mapping[str, Column]
 
 
+def sides_of(columns: Columns) -> list[Column]:
+    """The truth, the prediction and any other prediction."""
+    return [columns[name] for name in ("truth", "pred", "other") if name in columns]
+
+
 def as_expr(value: object, argument: str) -> pl.Expr:
     """The one place where a name becomes a column."""
     if isinstance(value, str):

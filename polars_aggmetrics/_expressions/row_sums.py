@@ -38,8 +38,8 @@ from .._definitions.sums import (
 )
 from .checks import Weighting, guard_groups, limit_list
 from .encoding import encode, encode_unlabelled, look_up, pair_code
-from .planning import Columns
-from .tallies import MOST_STREAMED_CLASSES, held, streamed
+from .planning import Columns, sides_of
+from .tallies import MOST_STREAMED_CLASSES, held, streamed, sum_at
 
 
 class RowSums(LabelSums):
@@ -61,7 +61,7 @@ class RowSums(LabelSums):
         costs: CostMatrix | None = None,
     ) -> None:
         self.scale = scale
-        inputs = [columns[name] for name in ("truth", "pred", "other") if name in columns]
+        inputs = sides_of(columns)
         self.where = " and ".join(f"column {column.name!r}" for column in inputs)
         self.kind: Kind | None = None
         cost = None
@@ -91,16 +91,15 @@ class RowSums(LabelSums):
     def guarded(self, value: pl.Expr) -> pl.Expr:
         return guard_groups(value, self.checks)
 
-    def staked(self, values: pl.Expr) -> pl.Expr:
-        return values if self.weighting.stake is None else values * self.weighting.stake
-
     def total(self, loss: Loss, *, staked: bool = False) -> pl.Expr:
         values = loss(self.rows)
-        return self.weighting.total(self.staked(values) if staked else values)
+        return self.weighting.total(self.weighting.staked(values) if staked else values)
 
     def mean(self, loss: Loss, *, staked: bool = False) -> pl.Expr:
         values = loss(self.rows)
-        return weighted_mean(self.staked(values) if staked else values, self.weighting.weight)
+        return weighted_mean(
+            self.weighting.staked(values) if staked else values, self.weighting.weight
+        )
 
     def mean_of_table(self, loss: Loss) -> pl.Expr:
         if not self.streams:
@@ -158,7 +157,9 @@ class RowSums(LabelSums):
             for position, (label, sums) in enumerate(zip(self.scale.labels, classes, strict=True)):
                 cells = binary_parts(self.sides[0].equals(label), self.sides[place].equals(label))
                 sums |= {n + suffix: self.count(getattr(cells, n)) for n in ("tp", "fp", "fn")}
-                sums |= {n + suffix: self._streamed_tally(tallies[n], position) for n in extra}
+                for name in extra:
+                    tally = self.scored_tally(tallies[name])
+                    sums[name + suffix] = sum_at(tally, position, self.weighting)
         return streamed(classes)
 
     def count(self, condition: pl.Expr) -> pl.Expr:
@@ -177,12 +178,6 @@ class RowSums(LabelSums):
     ) -> dict[str, Tally]:
         rows = Rows(self.sides[0].code, self.sides[place].code)
         return class_tallies(rows) | {name: make(rows) for name, make in extra.items()}
-
-    def _streamed_tally(self, tally: Tally, position: int) -> pl.Expr:
-        here = (tally.key == position) & tally.condition
-        if tally.amount is None:
-            return self.count(here)
-        return self.weighting.total(pl.when(here).then(tally.amount))
 
     def _one_class(self, label: Label) -> pl.Expr:
         if self.scale is not None:

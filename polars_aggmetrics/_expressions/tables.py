@@ -11,9 +11,10 @@ from .._definitions.measures import Measure, apply_in_list, as_measure_fields
 from .._definitions.metrics import ERROR_SIZES
 from .._definitions.parts import CELLS, field, record
 from .._definitions.sums import Tally, Task
-from .aggregates import scale_for
+from .aggregates import scale_for, sums_for
 from .checks import limit_list
 from .encoding import decode, pair_code
+from .indicators import Reading
 from .planning import Columns, IntoExpr, planned
 from .row_sums import RowSums
 from .tallies import MOST_STREAMED_CELLS, held, streamed, sum_by_position
@@ -57,30 +58,32 @@ def per_part(
     measures: str | Measure | Iterable[str | Measure],
     labels: Labels | None,
     weight: IntoExpr | None,
+    reading: Reading,
 ) -> pl.Expr:
     """`per_class`, or `per_threshold` for the ordinal task."""
     declared, fields = optional_scale(labels), as_measure_fields(measures)
+    reading.check(task)
     name = "per_threshold" if task == "ordinal" else "per_class"
 
     def build(columns: Columns) -> tuple[str, pl.Expr]:
-        scale = scale_for(columns, declared)
-        sums = RowSums(columns, scale, ordered=name if task == "ordinal" else None)
-        shown = part_fields(task, sums.scale, sums.weighting.count_dtype, fields)
+        sums = sums_for(columns, declared, task, reading, name)
+        counts = pl.Float64() if reading.tnorm else sums.weighting.count_dtype
+        position = field("position")
+        label = position if sums.scale is None else decode(sums.scale, position)
+        shown = pl.struct(
+            label.alias("above" if task == "ordinal" else "label"), *part_fields(counts, fields)
+        )
         return name, sums.guarded(sums.parts(task).list.eval(shown))
 
     return planned(build, {"pred": pred, "truth": truth}, weight=weight)
 
 
-def part_fields(
-    task: Task, scale: Scale | None, counts: pl.DataType, measures: Mapping[str, Measure]
-) -> pl.Expr:
-    """Inside a list of parts: the struct that users see."""
-    label = field("position") if scale is None else decode(scale, field("position"))
-    return pl.struct(
-        label.alias("above" if task == "ordinal" else "label"),
+def part_fields(counts: pl.DataType, measures: Mapping[str, Measure]) -> list[pl.Expr]:
+    """Inside a list of parts: the counts and measures as users see them."""
+    return [
         *(field(cell).cast(counts) for cell in CELLS),
         *(apply_in_list(m).fill_nan(None).alias(name) for name, m in measures.items()),
-    )
+    ]
 
 
 def confusion(

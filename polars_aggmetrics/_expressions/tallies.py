@@ -14,6 +14,7 @@ import polars as pl
 
 from .._definitions.parts import field, record
 from .._definitions.sums import Tally
+from .checks import Weighting
 
 MOST_STREAMED_CLASSES = 32
 MOST_STREAMED_CELLS = 100
@@ -25,6 +26,35 @@ def streamed(sums: Sequence[Mapping[str, pl.Expr]]) -> pl.Expr:
         record({"position": pl.lit(position, pl.Int64), **fields})
         for position, fields in enumerate(sums)
     )
+
+
+def tallied(
+    tallies: Mapping[str, Tally], weighting: Weighting, size: int, *, stream: bool
+) -> pl.Expr:
+    """The list for keys 0..size-1, in either form."""
+    if not stream:
+        return held(tallies, weighting.weight, size)
+    return streamed(
+        [
+            {name: sum_at(tally, position, weighting) for name, tally in tallies.items()}
+            for position in range(size)
+        ]
+    )
+
+
+def sum_at(tally: Tally, position: int, weighting: Weighting) -> pl.Expr:
+    """A tally's sum for one key, as a streaming aggregate."""
+    here = (tally.key == position) & tally.condition
+    if tally.amount is None:
+        return weighting.count(here)
+    return weighting.total(pl.when(here).then(tally.amount))
+
+
+def bucket(values: pl.Expr, edges: Sequence[float], *, left_closed: bool) -> pl.Expr:
+    """How many of the rising, distinct, finite edges each value has passed."""
+    if not edges:
+        return values.is_null().cast(pl.Int8)
+    return values.bin_intervals(edges, labels=False, right_closed=not left_closed)
 
 
 def held(tallies: Mapping[str, Tally], weight: pl.Expr | None, size: int | None) -> pl.Expr:

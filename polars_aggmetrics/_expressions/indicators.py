@@ -1,0 +1,186 @@
+"""Reading label sets, indicators and distributions as one value per label."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from .._definitions.errors import AggMetricsError, finite_number, one_of
+from .._definitions.labels import BOOLEAN, Kind, Scale, implied_scale, kind_of
+from .._definitions.soft import TNORMS, Degree, TNorm
+from .._definitions.sums import Task
+from .checks import Check, as_float
+from .distributions import distribution, entries, inner_dtype, scale_of_entries
+from .encoding import INTERNED, Encoded, encode
+from .planning import Column
+
+MOST_STREAMED_LABELS = 63
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How values between 0 and 1 are read: cut at a threshold, or kept as soft labels."""
+
+    threshold: float | None = None
+    tnorm: TNorm | None = None
+
+    def check(self, task: Task) -> None:
+        one_of("tnorm", self.tnorm, (None, *TNORMS))
+        if self.threshold is None:
+            return
+        finite_number("threshold", self.threshold)
+        if task != "multilabel" or self.tnorm is not None:
+            raise AggMetricsError(
+                "`threshold` turns multilabel scores into labels: it needs `task='multilabel'` "
+                "and no `tnorm`. For one score, use `.agg.sweep`."
+            )
+
+
+CRISP = Reading()
+
+
+def is_label_set(column: Column) -> bool:
+    """A List holds labels, unless it holds Booleans or floats, which are indicators."""
+    if not isinstance(column.dtype, pl.List):
+        return column.dtype == pl.Null
+    inner = inner_dtype(column.dtype)
+    return not (inner == pl.Boolean or inner.is_float())
+
+
+def as_list(column: Column) -> pl.Expr:
+    return column.expr.cast(pl.List(pl.Null)) if column.dtype == pl.Null else column.expr
+
+
+def element_of(column: Column) -> Column:
+    """A label set's entries, inside `list.eval`."""
+    return Column(pl.element(), inner_dtype(column.dtype), column.name)
+
+
+def scale_of_sides(sides: Sequence[Column]) -> Scale | None:
+    """The labels that the dtypes give: an Enum's, a Struct's fields, or 0..m-1."""
+    named = [
+        element_of(side) if is_label_set(side) else side
+        for side in sides
+        if is_label_set(side) or not (side.dtype.is_nested() or side.dtype.is_float())
+    ]
+    if scale := implied_scale(*(side.dtype for side in named)):
+        return scale
+    kinds: list[Kind | None] = [kind_of(side.dtype, side.name) for side in named]
+    kind = next(filter(None, kinds), None)
+    for side in sorted(sides, key=lambda side: not isinstance(side.dtype, pl.Struct)):
+        if scale := scale_of_entries(side, kind):
+            return scale
+    return BOOLEAN if kind != "text" and any(side.dtype.is_float() for side in sides) else None
+
+
+def set_checks(column: Column, element: Encoded, scale: Scale | None) -> list[Check]:
+    """The checks of a label set's entries, lifted to its rows."""
+    sets, inner = as_list(column), inner_dtype(column.dtype)
+    checks = []
+    for check in element.checks:
+        offender = sets.list.eval(check.offender).list.drop_nulls().list.first()
+        checks.append(
+            Check(offender.cast(INTERNED) if inner == pl.String else offender, check.explain)
+        )
+    gap = sets.list.eval(~element.present).list.any()
+    checks.append(
+        Check(
+            pl.when(gap).then(True),
+            lambda _: (
+                f"A list of labels in column {column.name!r} has a null entry, which could stand "
+                "for any label. Drop it, or use indicators, where null means unobserved."
+            ),
+        )
+    )
+    if inner.is_integer() and (scale is None or len(scale) > 1):
+        length, bits = sets.list.len(), sets.list.eval(pl.element().is_between(0, 1)).list.all()
+        repeats = (length > 2) if scale is None else (length == len(scale))
+        if scale is not None and len(scale) == 2:
+            repeats &= sets.list.first() == sets.list.last()
+        checks.append(Check(pl.when(repeats & bits).then(True), lambda _: _as_indicators(column)))
+    return checks
+
+
+def _as_indicators(column: Column) -> str:
+    return (
+        f"Column {column.name!r} is a List of integers, which are read as labels. If they are 0/1 "
+        "indicators, convert it with `.list.to_array(<number of labels>)`."
+    )
+
+
+def encode_elements(column: Column, scale: Scale) -> Encoded:
+    element = element_of(column)
+    if scale.kind == "text" and element.dtype.is_integer():
+        raise AggMetricsError(f"{_as_indicators(column)} The labels are {scale}.")
+    return encode(element, scale)
+
+
+def memberships(
+    column: Column, scale: Scale, reading: Reading
+) -> tuple[list[pl.Expr], list[Check]]:
+    """Multilabel: per label, a Boolean or a soft degree; null where it is not observed."""
+    if is_label_set(column):
+        return _of_set(column, scale)
+    if not column.dtype.is_nested():
+        single = encode(column, scale)
+        return [single.equals(label) for label in scale.labels], single.checks
+    found, checks = entries(column, scale)
+    if all(entry.dtype == pl.Boolean for entry in found):
+        return [entry.expr for entry in found], checks
+    for entry in found:
+        as_float(entry, "indicator")
+    numbers = [_number(entry) for entry in found]
+    if reading.threshold is not None and any(entry.dtype.is_float() for entry in found):
+        return [number >= reading.threshold for number in numbers], checks
+    soft = reading.tnorm is not None
+    wrong = [~n.is_between(0, 1) if soft else (n != 0) & (n != 1) for n in numbers]
+    offender = pl.coalesce(pl.when(bad).then(n) for bad, n in zip(wrong, numbers, strict=True))
+    rule = (
+        "a soft label lies from 0 to 1."
+        if soft
+        else "an indicator is 0 or 1. Predicted scores need `threshold=`, soft labels `tnorm=`."
+    )
+    checks.append(Check(offender, lambda value: f"Column {column.name!r} holds {value}; {rule}"))
+    return numbers if soft else [number == 1 for number in numbers], checks
+
+
+def _number(entry: Column) -> pl.Expr:
+    if entry.dtype.is_float():
+        return entry.expr.fill_nan(None)
+    return entry.expr if entry.dtype.is_integer() else entry.expr.cast(pl.Float64)
+
+
+def _of_set(column: Column, scale: Scale) -> tuple[list[pl.Expr], list[Check]]:
+    sets, element = as_list(column), encode_elements(column, scale)
+    codes = sets.list.eval(element.code)
+    return [codes.list.contains(place) for place in range(len(scale))], set_checks(
+        column, element, scale
+    )
+
+
+def degrees(
+    column: Column, scale: Scale, task: Task, reading: Reading
+) -> tuple[list[Degree], list[Check]]:
+    """Soft labels: the degree to which each row is in each of a task's parts."""
+    size = len(scale)
+    if task == "multilabel":
+        values, checks = memberships(column, scale, reading)
+    elif column.dtype.is_nested() or (column.dtype.is_float() and scale == BOOLEAN):
+        given = distribution(column, scale)
+        if task == "ordinal":
+            sides = ((range(k + 1, size), range(k + 1)) for k in range(size - 1))
+            return [
+                Degree(*(pl.when(given.present).then(given.mass(s).clip(0, 1)) for s in pair))
+                for pair in sides
+            ], given.checks
+        values = [pl.when(given.present).then(each.clip(0, 1)) for each in given.columns]
+        checks = given.checks
+    else:
+        hard = encode(column, scale)
+        values, checks = [hard.code == k for k in range(size)], hard.checks
+        if task == "ordinal":
+            values = [hard.code > k for k in range(size - 1)]
+    floats = [value.cast(pl.Float64) for value in values]
+    return [Degree(value, 1 - value) for value in floats], checks
