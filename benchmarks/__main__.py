@@ -9,7 +9,7 @@ import polars as pl
 
 from .data import Data
 
-SUITES = ["expressions", "counts", "analysis", "coverage", "predictions"]
+SUITES = ["expressions", "counts", "analysis", "coverage", "predictions", "command"]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("suites", nargs="*", metavar="SUITE", help=", ".join(SUITES))

@@ -1,7 +1,7 @@
 """Grade red wines with a random forest, and see what accuracy leaves out.
 
 Data: P. Cortez, A. Cerdeira, F. Almeida, T. Matos and J. Reis (2009), Wine Quality, UCI Machine
-Learning Repository, CC BY 4.0. Needs scikit-learn.
+Learning Repository, CC BY 4.0. Needs scikit-learn, and the `plot` extra for the charts.
 """
 
 import argparse
@@ -108,18 +108,34 @@ def analyse(wines: pl.DataFrame) -> dict[str, pl.DataFrame]:
     }
 
 
+def draw(wines: pl.DataFrame, page: Path) -> None:
+    """A row of charts for each way of deciding, in a page that needs no network."""
+    rows = []
+    for model in MODELS:
+        plot = am.count(wines, truth="quality", pred=model, by="strength", labels=GRADES).plot
+        charts = plot.grades() | plot.confusion() | plot.error_distance() | plot.thresholds()
+        charts |= plot.segments("mean_cost", costs=COSTS)
+        rows.append(
+            charts.resolve_scale(color="independent", xOffset="independent").properties(title=model)
+        )
+    (rows[0] & rows[1]).save(page, inline=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("csv", nargs="?", type=Path, help="winequality-red.csv; else downloaded")
+    parser.add_argument("--charts", type=Path, default=Path("wine_charts.html"), help="their page")
     arguments = parser.parse_args()
     wines = decide(predict(read_wines(arguments.csv)))
     tables = analyse(wines)
     with pl.Config(tbl_hide_dataframe_shape=True, tbl_hide_column_data_types=True):
         for title, table in tables.items():
             print(f"\n{title}\n{table}")
-    print("\nTrue (#) against predicted by argmax (=)")
-    for grade, true, predicted, _ in tables["True and predicted per grade"].rows():
-        print(f"{grade} {'#' * -(-true // 15)} {true}\n  {'=' * -(-predicted // 15)} {predicted}")
+    try:
+        draw(wines, arguments.charts)
+        print(f"\nCharts: {arguments.charts}")
+    except ImportError as error:
+        print(f"\nNo charts. {error}")
 
 
 if __name__ == "__main__":

@@ -54,6 +54,7 @@ __all__ = [
     "AggMetricsError",
     "CostMatrix",
     "Counts",
+    "GateResult",
     "Measure",
     "accuracy",
     "argmax",
@@ -74,6 +75,7 @@ __all__ = [
     "f1",
     "fbeta",
     "flips",
+    "gate",
     "jaccard",
     "log_loss",
     "mae",
@@ -107,6 +109,8 @@ _ON_FIRST_USE = {
     "count": "._api.counts",
     "compare": "._api.comparing",
     "flips": "._api.comparing",
+    "gate": "._api.gating",
+    "GateResult": "._outputs.gate.result",
     "make_scorer": "._api.scorer",
     "measures": "._definitions.properties",
 }
@@ -114,8 +118,10 @@ _ON_FIRST_USE = {
 if _typing.TYPE_CHECKING:
     from ._api.comparing import compare, flips
     from ._api.counts import Counts, count
+    from ._api.gating import gate
     from ._api.scorer import make_scorer
     from ._definitions.properties import measures
+    from ._outputs.gate.result import GateResult
 else:
 
     def __getattr__(name: str) -> object:

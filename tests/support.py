@@ -98,3 +98,20 @@ def every_metric(labels, costs, **common):
 
 def count(frame, **options):
     return am.count(pl.DataFrame(frame), truth="y", pred="p", **options)
+
+
+GRADES = ["low", "medium", "high"]
+
+
+def graded_log(rows=3000):
+    """Two models. The new one is cheaper overall, but never says "high" in the south."""
+    rng, names = np.random.default_rng(0), pl.Series(GRADES)
+    grade = rng.choice(3, rows, p=[0.5, 0.35, 0.15])
+    region = rng.choice(["north", "south", "NA"], rows, p=[0.5, 0.2, 0.3])
+    old, new = (np.where(rng.random(rows) < s, grade, rng.integers(0, 3, rows)) for s in (0.6, 0.9))
+    new = np.where(region == "south", np.minimum(new, 1), new)
+    proba = (np.eye(3)[new] * 0.5 + rng.dirichlet(np.ones(3), rows) * 0.5).round(3)
+    columns = {"grade": names[grade], "old": names[old], "pred": names[new], "region": region}
+    return pl.DataFrame(
+        {**columns, "price": rng.gamma(2, 5, rows).round(2), "proba": proba}
+    ).with_columns(day=pl.date(2026, 1, 5) + pl.duration(days=pl.int_range(rows) % 28))

@@ -60,9 +60,10 @@ def test_wine_table(wine_folder):
     assert tables["Dominance of argmax"]["multiclass"] == ["incomparable"]
 
 
-def test_wine_walk_through_from_the_csv(example, wine_folder):
+def test_wine_walk_through_from_the_csv(example, wine_folder, tmp_path):
     printed = example("wine_quality.py", wine_folder / "winequality-red.csv")
     assert "incomparable" in printed
+    assert "True against predicted" in (tmp_path / "wine_charts.html").read_text(encoding="utf-8")
     assert re.search(r"argmax\s+\S\s+0\.(69|70)", printed)
 
 

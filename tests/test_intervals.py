@@ -48,6 +48,8 @@ def test_intervals_are_seeded_and_do_not_depend_on_row_order():
     one, shuffled = (count(rows, by="g") for rows in (log, log.reverse()))
     assert one.score(ci=0.95).equals(shuffled.score(ci=0.95))
     assert not one.score(ci=0.95).equals(one.score(ci=0.95, seed=1))
+    one, shuffled = (count(rows, by="g", weight="w", stake="s") for rows in (log, log.reverse()))
+    assert_frame_equal(one.score(costs=COSTS, ci=0.95), shuffled.score(costs=COSTS, ci=0.95))
 
 
 @pytest.mark.parametrize("name", ["accuracy", "recall[1]", "recall[>0]"])

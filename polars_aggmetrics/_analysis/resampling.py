@@ -83,7 +83,9 @@ class Resampler:
         """Weights and stakes, scaled so that each segment keeps its total weight."""
 
         def gamma(shape: Floats) -> Floats:
-            return self._rng.standard_gamma(shape, (rounds, len(cells)))
+            # The generator takes another path at shapes 0 and 1. Rounding keeps the order in which
+            # weights were summed from choosing the path, and so from changing every later draw.
+            return self._rng.standard_gamma(shape.round(7), (rounds, len(cells)))
 
         unit = ratio(cells.weight_sq, cells.weight)
         shape = ratio(cells.weight, unit)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from datetime import timedelta
 from html import escape
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -26,6 +26,9 @@ from .._definitions.names import MetricSpec, MetricSpecs
 from .._definitions.sums import TASKS, Task
 from .._expressions.indicators import Reading
 from .._expressions.planning import IntoExpr, as_expr
+
+if TYPE_CHECKING:
+    from .plots import Plots
 
 
 def count(
@@ -137,6 +140,13 @@ class Counts:
     def labels(self) -> tuple[Label, ...]:
         """The classes, as declared or as found in the whole table."""
         return self._table.scale.labels
+
+    @property
+    def plot(self) -> Plots:
+        """Altair charts. Needs the `plot` extra."""
+        from .plots import Plots
+
+        return Plots(self._table)
 
     def score(
         self,

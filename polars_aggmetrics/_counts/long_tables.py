@@ -65,6 +65,17 @@ def errors(table: CountTable) -> pl.DataFrame:
     )
 
 
+def gaps(table: CountTable) -> pl.DataFrame:
+    """Over all segments, the `count` of predictions that are so many `steps` too high."""
+    table.check_single_label("The error distance")
+    grid = grid_for(table)
+    grid.check_ordered("The error distance")
+    cells, widest = cells_of(table, grid), max(len(grid.scale_of("ordinal")) - 1, 0)
+    gap = CellSums(cells, grid).per_cell(lambda rows: rows.gap).astype(np.int64)
+    counts = np.bincount(gap + widest, cells.weight, 2 * widest + 1)
+    return pl.DataFrame({"steps": np.arange(-widest, widest + 1), "count": counts})
+
+
 def _counts(table: CountTable, name: str, values: Floats) -> pl.Series:
     """A column from an array whose first axis is the segment."""
     if not table.weighted:

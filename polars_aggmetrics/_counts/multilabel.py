@@ -49,13 +49,13 @@ def count_label_sets(source: Source, request: Request) -> CountTable:
         for place, part in enumerate(rows.cells[0][: len(scale)]):
             cells |= {(place, *answer): cell for answer, cell in zip(_ANSWERS, part, strict=True)}
         amounts, checks = row_amounts(source.frame, request, rows.scored)
+        frame = source.frame.with_columns(amount.alias(name) for name, amount in amounts.items())
         columns = {
-            f"{name}{number}": cell.fill_null(False) if name == ROWS else pl.when(cell).then(amount)
+            f"{name}{number}": pl.when(cell).then(pl.col(name))
             for number, cell in enumerate(cells.values())
-            for name, amount in amounts.items()
+            for name in amounts
         }
-        columns = {k: v.cast(pl.Int64) if k.startswith(ROWS) else v for k, v in columns.items()}
-        wide = summed(source.frame, request.keys, columns, [*rows.checks, *checks])
+        wide = summed(frame, request.keys, columns, [*rows.checks, *checks])
     labels = scale.series().cast(pl.String) if scale.kind == "text" else scale.series()
     long = pl.concat(
         wide.select(

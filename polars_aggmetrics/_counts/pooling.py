@@ -15,7 +15,7 @@ from .counting import as_labels
 from .dtypes import common_dtype
 from .parquet import conformed
 from .paths import READ_ERRORS, first_line
-from .table import LABEL, PRED, SCORED, SEGMENT, SUMS, TRUTH, CountTable, pool
+from .table import BASELINE, LABEL, PRED, SCORED, SEGMENT, SUMS, TRUTH, CountTable, pool, seen_scale
 
 
 def rollup(table: CountTable, keys: Sequence[str]) -> CountTable:
@@ -31,10 +31,35 @@ def keep(table: CountTable, predicate: pl.Expr) -> CountTable:
     overview = table.overview()
     check_columns(predicate.meta.root_names(), overview.columns)
     try:
-        kept = overview.with_row_index(SEGMENT).filter(predicate).select(SEGMENT, *table.keys)
+        kept = overview.with_row_index(SEGMENT).filter(predicate)[SEGMENT]
     except READ_ERRORS as error:
         raise AggMetricsError(f"Cannot filter by {predicate}: {first_line(error)}") from error
-    return replace(table, frame=kept.join(table.numbered, on=SEGMENT).drop(SEGMENT))
+    return keep_numbered(table, kept.to_list())
+
+
+def keep_numbered(table: CountTable, segments: Sequence[int]) -> CountTable:
+    kept = table.segments[list(segments)].join(table.numbered, on=SEGMENT)
+    return replace(table, frame=kept.drop(SEGMENT))
+
+
+def rekeyed(table: CountTable, key: pl.Expr) -> CountTable:
+    """With one key coarsened, such as days to weeks."""
+    table.check_disjoint("coarsening a key")
+    return table.with_cells(table.frame.with_columns(key), table.keys)
+
+
+def candidate_only(table: CountTable) -> CountTable:
+    """The plain counts within those of a paired comparison."""
+    if BASELINE not in table.frame:
+        return table
+    frame = pool(table.frame, [*table.keys, TRUTH, PRED])
+    scale = table.scale if table.declared else seen_scale(frame, [TRUTH, PRED], "the candidate")
+    return replace(table, frame=frame, scale=scale)
+
+
+def with_labels(table: CountTable, scale: Scale) -> CountTable:
+    """With labels declared after the counting."""
+    return merge([table, replace(table, frame=table.frame.clear(), scale=scale, declared=True)])
 
 
 def rolling(table: CountTable, key: str, period: str | timedelta | int) -> CountTable:
@@ -153,7 +178,7 @@ def _common_scale(tables: Sequence[CountTable], action: str) -> tuple[Scale, boo
 
 
 def _on_scale(table: CountTable, scale: Scale, action: str) -> pl.DataFrame:
-    if table.declared and table.scale.dtype == scale.dtype:
+    if table.declared and table.scale.dtype == scale.dtype and not table.frame.is_empty():
         return table.frame
     if strays := [label for label in table.scale.labels if label not in scale]:
         raise AggMetricsError(

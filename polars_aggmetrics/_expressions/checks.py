@@ -100,7 +100,7 @@ def amount(column: Column, role: str, scored: pl.Expr) -> tuple[pl.Expr, Check]:
 
 
 class Weighting:
-    """The weight and stake of the rows where `scored` holds, and their checks.
+    """Weights and stakes, checked on the rows where `scored` holds and arbitrary elsewhere.
 
     A weight of zero becomes null: such a row must count for nothing, not even as an occurrence
     of its class.
@@ -112,7 +112,7 @@ class Weighting:
         self.stake: pl.Expr | None = None
         if weight is not None:
             value, check = amount(weight, "weight", scored)
-            self.weight = pl.when(scored & (value > 0)).then(value)
+            self.weight = pl.when(value > 0).then(value)
             self.checks.append(check)
         if stake is not None:
             self.stake, check = amount(stake, "stake", scored)

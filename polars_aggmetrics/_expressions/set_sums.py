@@ -86,7 +86,9 @@ class SetSums(Sums):
     def _entries(self, lists: pl.Expr) -> pl.Expr:
         """The entries of the rows that count, one after another."""
         weight = self.weighting.weight
-        counted = lists.filter(self.scored if weight is None else weight.is_not_null())
+        counted = lists.filter(
+            self.scored if weight is None else self.scored & weight.is_not_null()
+        )
         return counted.explode(empty_as_null=False, keep_nulls=False)
 
     def _tally(self, sets: pl.Expr) -> Tally:

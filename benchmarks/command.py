@@ -1,0 +1,70 @@
+"""The command line against the same work from Python, and the time to import the package."""
+
+import os
+import re
+import statistics
+import subprocess
+import sys
+from pathlib import Path
+
+import polars as pl
+
+from .data import Data
+from .harness import agree, alone, race, report
+from .workload import EIGHT
+
+SCRIPT = f"""
+import sys, polars_aggmetrics as am
+counts = am.count(sys.argv[1], truth="truth", pred="pred", by="seg", labels=range(6))
+costs = am.CostMatrix.asymmetric(range(6), over=3, under=1)
+print(counts.score({EIGHT}, costs=costs).write_csv(), end="")
+"""
+FLAGS = "--truth truth --pred pred --by seg --labels 0,1,2,3,4,5 --over 3 --under 1 --format csv"
+
+
+def arguments(source: object) -> list[str]:
+    return ["score", str(source), *FLAGS.split(), *(f"--metric={name}" for name in EIGHT)]
+
+
+def python(*words: str) -> subprocess.CompletedProcess[bytes]:
+    cached = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
+    return subprocess.run([sys.executable, *words], capture_output=True, check=True, env=cached)
+
+
+def in_process(source: Path) -> None:
+    from polars_aggmetrics._outputs.cli.commands import app
+
+    app([*arguments(source), "--output", os.devnull], standalone_mode=False)
+
+
+def copies(path: str, folder: Path, number: int) -> Path:
+    folder.mkdir()
+    for copy in range(number):
+        os.link(path, folder / f"{copy}{Path(path).suffix}")
+    return folder
+
+
+def run(data: Data) -> None:
+    folder = copies(data.log(), data.folder / "parquet", 10)
+    jobs = {
+        "python": lambda: python("-c", SCRIPT, str(folder)).stdout,
+        "command": lambda: python("-m", "polars_aggmetrics", *arguments(folder)).stdout,
+    }
+    took = race(5, **jobs)
+    report("score, 100M rows", took["command"] / took["python"], "x Python", most=1.2)
+    agree("Python", *(pl.read_csv(job()) for job in jobs.values()))
+    report("score, 100M rows", alone(in_process, folder)[1], "MB peak", most=500)
+
+    pl.scan_parquet(data.log()).sink_csv(text := data.folder / "log.csv")
+    for number in (1, 4):
+        seconds, peak = alone(in_process, copies(str(text), data.folder / f"csv{number}", number))
+        report(f"score, {number}0M rows of CSV ({seconds:.0f} s)", peak, "MB peak")
+
+    ratios = []
+    for _ in range(9):
+        times = python("-X", "importtime", "-c", "import polars, polars_aggmetrics").stderr.decode()
+        theirs, ours = (
+            int(t) for t in re.findall(r"(\d+) \| polars(?:_aggmetrics)?$", times, re.M)
+        )
+        ratios.append(ours / theirs)
+    report("import", statistics.median(ratios), "x Polars' import", most=0.25)

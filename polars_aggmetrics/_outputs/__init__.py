@@ -1,0 +1,1 @@
+"""Files in, and tables, verdicts, charts and reports out. No metric is defined here."""

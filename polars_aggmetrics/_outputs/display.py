@@ -1,0 +1,81 @@
+"""Values and tables as text for people, shared by the terminal, the charts and the report."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import polars as pl
+
+_LONGEST = 300
+
+
+class Displayed(NamedTuple):
+    header: list[str]
+    numeric: list[bool]
+    rows: list[list[str]]
+
+
+def printable(text: str) -> str:
+    """With control characters spelt out, so that data cannot steer a terminal or break XML."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\ufffe\uffff]", lambda match: repr(match[0])[1:-1], text)
+
+
+def shown(value: object) -> str:
+    if value is None:
+        return "null"
+    if isinstance(value, float):
+        if not math.isfinite(value) or 0 < abs(value) < 1e-3:
+            return f"{value:.2g}"
+        return f"{value:,.{0 if abs(value) >= 1e4 else 2 if abs(value) >= 10 else 4}f}"
+    text = printable(str(value))
+    return text if len(text) <= _LONGEST else f"{text[:_LONGEST]}…"
+
+
+def with_interval(value: float | None, low: float | None, high: float | None) -> str:
+    return shown(value) if low is None else f"{shown(value)} [{shown(low)}, {shown(high)}]"
+
+
+def segment_names(keys: pl.DataFrame, *, named: bool = True) -> list[str]:
+    """Such as `region=north, app=web`; `overall` when there are no keys."""
+    if not keys.width:
+        return ["overall"]
+
+    def name(row: Sequence[object]) -> str:
+        texts = [shown(value if value is None else str(value)) for value in row]
+        pairs = zip(keys.columns, texts, strict=True)
+        return (
+            ", ".join(f"{printable(key)}={text}" for key, text in pairs)
+            if named
+            else ", ".join(texts)
+        )
+
+    return [name(row) for row in keys.rows()]
+
+
+def displayed(frame: pl.DataFrame) -> Displayed:
+    """A column's interval, in `<name>_low` and `<name>_high`, joins it in one cell."""
+    ends = {name: [f"{name}_low", f"{name}_high"] for name in frame.columns}
+    ends |= {name: ["low", "high"] for name in ("difference", "value")}
+    ends = {
+        k: v for k, v in ends.items() if all(frame.schema.get(n) == pl.Float64 for n in [k, *v])
+    }
+    names = [name for name in frame.columns if not any(name in pair for pair in ends.values())]
+
+    def cells(name: str) -> list[str]:
+        if name in ends:
+            return [
+                with_interval(*row)
+                for row in zip(*(frame[n] for n in [name, *ends[name]]), strict=True)
+            ]
+        is_size = (name == "n" or name.startswith("n_")) and frame.schema[name].is_integer()
+        return [
+            f"{value:,}" if is_size and value is not None else shown(value) for value in frame[name]
+        ]
+
+    rows = [list(row) for row in zip(*map(cells, names), strict=True)]
+    return Displayed(
+        list(map(printable, names)), [frame.schema[n].is_numeric() for n in names], rows
+    )

@@ -1,0 +1,1 @@
+"""The regression gate: rules, their verdicts, and JUnit XML."""

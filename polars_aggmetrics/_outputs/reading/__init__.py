@@ -1,0 +1,1 @@
+"""Prediction logs and cost tables, as people and spreadsheets save them."""
