@@ -89,7 +89,7 @@ def test_cost_files(scored, variant, shape):
 
 def test_costs_are_matched_by_label_and_may_be_a_spreadsheet(scored):
     shuffled = pl.read_csv(GRID.encode()).reverse().select(pl.nth(0).alias("truth"), "4", "3", "5")
-    shuffled.write_csv("costs.csv")
+    shuffled.select("4", "truth", "3", "5", remarks=pl.lit("checked")).write_csv("costs.csv")
     shuffled.write_excel("costs.xlsx", position="B3")
     assert scored() == scored(costs="costs.xlsx") == EXPECTED
 

@@ -37,7 +37,7 @@ def test_it_leads_with_the_conclusion(report):
     ).row(0)
     opening = page.partition("<h2>")[0]
     assert f"cost {cost:.0f} in all" in opening
-    assert "worst in region=south" in opening
+    assert "loses most in region=south" in opening
     assert re.search("Against the baseline, .* a real improvement", opening)
     assert "In the latest period" in opening
     assert f"save nothing and add {cheapest - cost:.0f} " in opening
@@ -62,7 +62,7 @@ def test_ten_thousand_segments(report):
     bad = log.head(300).with_columns(shop=pl.lit(9_999, pl.Int64), pred=pl.lit("high"))
     page = report(pl.concat([log, bad]), f"{LINE} --by shop --baseline old")
     assert "Of 10,000 segments, only the 20" in page
-    assert "worst in shop=9999" in page
+    assert "loses most in shop=9999" in page
     assert len(page.encode()) < 5_000_000
 
 

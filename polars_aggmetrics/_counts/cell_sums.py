@@ -32,6 +32,9 @@ _CODES = Rows(pl.col("truth"), pl.col("pred"))
 class ArrayAxis:
     """`Axis` for arrays with a row per class and a column per group."""
 
+    def __init__(self, *, whole: bool) -> None:
+        self.whole = whole
+
     def total(self, values: Floats) -> Floats:
         total: Floats = values.sum(0)
         return total
@@ -109,6 +112,8 @@ class CellSums(LabelSums):
         self._size = max(len(grid.scale), int(cells.codes.max(initial=0)) + 1)
         self._tallied: dict[tuple[str, bool], Floats] = {}
         self._lists: dict[Task, pl.Expr] = {}
+        self._whole = draws is None and bool((cells.weight == np.rint(cells.weight)).all())
+        self._whole &= cells.weight.sum() < 2.0**53
         self.resampled = draws is not None
         self.workspace = Workspace(len(self._weight) * cells.segments)
 
@@ -145,11 +150,12 @@ class CellSums(LabelSums):
             self._tally(name, lambda rows, name=name: class_tallies(rows)[name], by_step)  # type: ignore[misc]
             for name in ("tp", "fp", "fn")
         )
+        axis = ArrayAxis(whole=self._whole)
         if task == "ordinal":
             lower = self._tally("lower", lower_tally, by_step)
-            found, parts = threshold_parts(ArrayAxis(), tp, fp, fn, lower), max(parts - 1, 0)
+            found, parts = threshold_parts(axis, tp, fp, fn, lower), max(parts - 1, 0)
         else:
-            found = class_parts(ArrayAxis(), tp, fp, fn)
+            found = class_parts(axis, tp, fp, fn)
         return Parts(*(counts[:parts] for counts in found))
 
     def per_cell(self, loss: Loss) -> Floats:

@@ -39,11 +39,13 @@ class Grid:
         scale: The labels.
         spaced: Whether they are integers that were merely seen, and so are their own scale.
         prices: The cost of each pair of codes; NaN where the cost matrix has none.
+        priced: The cost matrix's own labels.
     """
 
     scale: Scale
     spaced: bool = False
     prices: Floats | None = None
+    priced: Scale | None = None
 
     @cached_property
     def steps(self) -> Ints:
@@ -72,10 +74,10 @@ class Grid:
 def grid_for(table: CountTable, costs: Costs | None = None) -> Grid:
     """Labels that were not declared come from the cost matrix, if there is one."""
     scale, declared = table.scale, table.declared
-    prices = None
+    prices = priced = None
     if costs is not None:
         matrix = labelled_costs(check_costs(costs, None), scale if declared else None)
-        own = scales_of(matrix)[0]
+        own = priced = scales_of(matrix)[0]
         if scale.labels:
             same_kind((f"the list of labels {scale}", scale.kind), ("`costs`", own.kind))
         if not declared and not has_actions(matrix):
@@ -87,8 +89,8 @@ def grid_for(table: CountTable, costs: Costs | None = None) -> Grid:
         prices = _prices(matrix, scale)
     spaced = not declared and scale.kind == "numbers" and bool(scale.labels)
     if spaced and int(scale.labels[-1]) - int(scale.labels[0]) >= 2**63:
-        return Grid(replace(scale, ordered=False), False, prices)
-    return Grid(scale, spaced, prices)
+        return Grid(replace(scale, ordered=False), False, prices, priced)
+    return Grid(scale, spaced, prices, priced)
 
 
 def _prices(matrix: CostMatrix, scale: Scale) -> Floats:
@@ -252,7 +254,7 @@ def _check_priced(cells: Cells, grid: Grid) -> None:
             pair = [grid.scale.labels[code[unpriced][0]] for code in (cells.codes[0], pred)]
             raise AggMetricsError(
                 f"`costs` has no price for the truth {pair[0]!r} predicted as {pair[1]!r}, "
-                "which occurs in these counts."
+                f"which occurs in these counts. Its labels are {grid.priced}."
             )
 
 

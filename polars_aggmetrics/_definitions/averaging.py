@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import lru_cache
 from typing import Literal, TypeAlias
 
 import polars as pl
@@ -51,6 +52,7 @@ def observed_parts() -> Parts[pl.Expr]:
     return Parts(*(field("observed").struct.field(cell) for cell in CELLS))
 
 
+@lru_cache(maxsize=512)
 def _over_parts(
     measure: Measure, average: Average, undefined: Undefined, resampled: bool
 ) -> pl.Expr:

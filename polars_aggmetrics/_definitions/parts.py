@@ -32,6 +32,9 @@ class Parts(NamedTuple, Generic[T]):
 class Axis(Protocol[T]):
     """Operations along the classes of one group, which stand in scale order."""
 
+    whole: bool
+    """Whether the sums are whole numbers, which leave no dust."""
+
     def total(self, values: T) -> T:
         """The sum over all classes."""
 
@@ -60,6 +63,8 @@ ELEMENT = Parts(*map(field, CELLS))
 
 def class_parts(axis: Axis[T], tp: T, fp: T, fn: T) -> Parts[T]:
     """Each class against the rest."""
+    if axis.whole:
+        return Parts(tp, fp, fn, axis.total(tp + fn) - tp - fp - fn)
     wrong = axis.total(fn)
     wrong_elsewhere = axis.least(wrong - fn - fp, axis.total(fp) - fp - fn)
     return Parts(tp, fp, fn, axis.total(tp) - tp + swept(wrong_elsewhere, wrong))
@@ -70,16 +75,15 @@ def threshold_parts(axis: Axis[T], tp: T, fp: T, fn: T, lower: T) -> Parts[T]:
 
     `lower` sums, per class, the wrong rows in which it is the lower of truth and prediction.
     """
-    wrong = axis.total(fn)
     truth_below, pred_below = axis.up_to(fn), axis.up_to(fp)
-    both_below = axis.least(axis.up_to(fn + fp - lower), truth_below, pred_below)
-    both_above = axis.beyond(lower)
-    return Parts(
-        axis.beyond(tp) + both_above,
-        swept(axis.least(truth_below - both_below, axis.beyond(fp) - both_above), wrong),
-        swept(axis.least(pred_below - both_below, axis.beyond(fn) - both_above), wrong),
-        axis.up_to(tp) + swept(both_below, wrong),
-    )
+    both_below, both_above = axis.up_to(fn + fp - lower), axis.beyond(tp + lower)
+    too_high, too_low = truth_below - both_below, pred_below - both_below
+    if not axis.whole:
+        wrong, wrong_above = axis.total(fn), axis.beyond(lower)
+        too_high = swept(axis.least(too_high, axis.beyond(fp) - wrong_above), wrong)
+        too_low = swept(axis.least(too_low, axis.beyond(fn) - wrong_above), wrong)
+        both_below = swept(axis.least(both_below, truth_below, pred_below), wrong)
+    return Parts(both_above, too_high, too_low, axis.up_to(tp) + both_below)
 
 
 def swept(difference: T, size: T) -> T:
@@ -95,7 +99,8 @@ class ListAxis:
     `prepare` adds those fields in one pass.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, whole: bool = False) -> None:
+        self.whole = whole
         self._fields: list[pl.Expr] = []
 
     def prepare(self, lists: pl.Expr) -> pl.Expr:
@@ -122,5 +127,8 @@ class ListAxis:
 
 
 def binary_parts(truth: pl.Expr, pred: pl.Expr) -> Parts[pl.Expr]:
-    """Which cell each row of two Booleans is in. A row with a null is true in none."""
-    return Parts(truth & pred, ~truth & pred, truth & ~pred, ~truth & ~pred)
+    """Which cell each row of two Booleans is in. A row with a null is true in none.
+
+    Of the ways to spell this, it is the one in which Polars shares the most between the four.
+    """
+    return Parts(truth & pred, pred & ~truth, truth & ~pred, ~(truth ^ pred) & ~truth)

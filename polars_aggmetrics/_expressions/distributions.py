@@ -115,7 +115,7 @@ def distribution(column: Column, scale: Scale) -> Distribution:
     columns = [as_float(entry, "probability") for entry in found]
     floats = pl.Array(pl.Float64, len(scale))
     if isinstance(column.dtype, pl.Array):
-        array = column.expr.cast(floats)
+        array = column.expr if column.dtype == floats else column.expr.cast(floats)
     elif isinstance(column.dtype, pl.List):
         array = pl.when(column.expr.list.len() == len(scale)).then(column.expr).cast(floats)
     else:

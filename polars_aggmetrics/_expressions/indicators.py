@@ -13,10 +13,10 @@ from .._definitions.soft import TNORMS, Degree, TNorm
 from .._definitions.sums import Task
 from .checks import Check, as_float
 from .distributions import distribution, entries, inner_dtype, scale_of_entries
-from .encoding import INTERNED, Encoded, encode
+from .encoding import Encoded, encode, look_up
 from .planning import Column
 
-MOST_STREAMED_LABELS = 63
+MOST_STREAMED_LABELS = 62
 
 
 @dataclass(frozen=True)
@@ -80,10 +80,11 @@ def set_checks(column: Column, element: Encoded, scale: Scale | None) -> list[Ch
     sets, inner = as_list(column), inner_dtype(column.dtype)
     checks = []
     for check in element.checks:
-        offender = sets.list.eval(check.offender).list.drop_nulls().list.first()
-        checks.append(
-            Check(offender.cast(INTERNED) if inner == pl.String else offender, check.explain)
-        )
+        # Polars skips a branch that no row takes, so only bad input pays for finding the value.
+        offenders = sets.list.eval(check.offender)
+        bad = sets.list.eval(check.offender.is_not_null()).list.any()
+        first = pl.when(bad).then(offenders.list.drop_nulls().list.first())
+        checks.append(Check(first, check.explain))
     gap = sets.list.eval(~element.present).list.any()
     checks.append(
         Check(
@@ -154,10 +155,15 @@ def _number(entry: Column) -> pl.Expr:
 
 def _of_set(column: Column, scale: Scale) -> tuple[list[pl.Expr], list[Check]]:
     sets, element = as_list(column), encode_elements(column, scale)
-    codes = sets.list.eval(element.code)
-    return [codes.list.contains(place) for place in range(len(scale))], set_checks(
-        column, element, scale
-    )
+    checks, places = set_checks(column, element, scale), range(len(scale))
+    if len(scale) > MOST_STREAMED_LABELS:
+        return [sets.list.eval(element.code).list.contains(place) for place in places], checks
+    # A set as the bits of one integer. Adding is the fast way to join them, unless one repeats.
+    bits = sets.list.eval(look_up(pl.Series([1 << place for place in places]), element.code))
+    added = bits.list.sum()
+    distinct = (added.bitwise_count_ones() == sets.list.len()).fill_null(True)
+    mask = pl.when(distinct).then(added).otherwise(bits.list.unique().list.sum())
+    return [(mask & (1 << place)) != 0 for place in places], checks
 
 
 def degrees(

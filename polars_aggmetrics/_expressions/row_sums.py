@@ -115,10 +115,10 @@ class RowSums(LabelSums):
         if task != "ordinal":
             if only is not None:
                 return self._one_class(only)
-            return with_parts(self.classes(), task)
+            return self._with_parts(self.classes(), task)
         scale = self.scale_of(task)
         assert scale is not None
-        every = with_parts(self.classes(lower=lower_tally), task)
+        every = self._with_parts(self.classes(lower=lower_tally), task)
         if only is None:
             return every.list.head(len(scale) - 1)
         return every.list.slice(scale.positions[only], 1)
@@ -129,7 +129,7 @@ class RowSums(LabelSums):
         return self.scale
 
     def distances(self) -> pl.Expr:
-        return with_parts(self.classes(distance=distance_tally), "multiclass", "distance")
+        return self._with_parts(self.classes(distance=distance_tally), "multiclass", "distance")
 
     @property
     def streams(self) -> bool:
@@ -159,7 +159,9 @@ class RowSums(LabelSums):
                 sums |= {n + suffix: self.count(getattr(cells, n)) for n in ("tp", "fp", "fn")}
                 for name in extra:
                     tally = self.scored_tally(tallies[name])
-                    sums[name + suffix] = sum_at(tally, position, self.weighting)
+                    never = name == "lower" and position == len(classes) - 1
+                    total = pl.lit(0.0) if never else sum_at(tally, position, self.weighting)
+                    sums[name + suffix] = total
         return streamed(classes)
 
     def count(self, condition: pl.Expr) -> pl.Expr:
@@ -179,6 +181,11 @@ class RowSums(LabelSums):
         rows = Rows(self.sides[0].code, self.sides[place].code)
         return class_tallies(rows) | {name: make(rows) for name, make in extra.items()}
 
+    def _with_parts(self, classes: pl.Expr, task: Task, *kept: str) -> pl.Expr:
+        """From a list of `class_tallies`, the four counts of each class, or of being above it."""
+        axis, parts = _derivation(task, kept, self.weighting.weight is None)
+        return axis.prepare(classes).list.eval(parts)
+
     def _one_class(self, label: Label) -> pl.Expr:
         if self.scale is not None:
             self.scale.position(label, "`positive`")
@@ -189,15 +196,9 @@ class RowSums(LabelSums):
         return streamed([{name: self.count(cell) for name, cell in cells._asdict().items()}])
 
 
-def with_parts(classes: pl.Expr, task: Task, *kept: str) -> pl.Expr:
-    """From a list of `class_tallies`, the four counts of each class, or of being above it."""
-    axis, parts = _derivation(task, kept)
-    return axis.prepare(classes).list.eval(parts)
-
-
 @lru_cache
-def _derivation(task: Task, kept: tuple[str, ...]) -> tuple[ListAxis, pl.Expr]:
-    axis, (tp, fp, fn, _) = ListAxis(), ELEMENT
+def _derivation(task: Task, kept: tuple[str, ...], whole: bool) -> tuple[ListAxis, pl.Expr]:
+    axis, (tp, fp, fn, _) = ListAxis(whole=whole), ELEMENT
     if task == "ordinal":
         parts = threshold_parts(axis, tp, fp, fn, field("lower"))
     else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -67,6 +68,7 @@ def _grid(rows: Sequence[list[str]]) -> tuple[list[Entry], tuple[list[str], list
     table = [row for row in rows if sum(map(bool, row)) > 1]
     if table and not table[0][-1] and all(table[0][:-1]):  # a header without its corner
         table[0] = ["", *table[0][:-1]]
+    table = _labels_first(table)
     start = next((number for number, row in enumerate(table) if all(row[1:])), len(table))
     if len(table) - start < 3:
         raise AggMetricsError(
@@ -82,6 +84,18 @@ def _grid(rows: Sequence[list[str]]) -> tuple[list[Entry], tuple[list[str], list
             f"its corner says {corner!r}, but rows must be the truth and columns the prediction."
         )
     return entries, ([row[0] for row in body], preds)
+
+
+def _labels_first(table: list[list[str]]) -> list[list[str]]:
+    """With the truths in the first column, wherever they stood, and without columns of remarks."""
+    columns = list(zip(*table, strict=True))
+    if len(table) < 3:
+        return table
+    truths = next((c for c in columns if plain(c[0]) == "truth"), columns[0])
+    priced = [
+        c for c in columns if c is not truths and any(re.search(r"\d", cell) for cell in c[1:])
+    ]
+    return [list(row) for row in zip(truths, *priced, strict=True)]
 
 
 def _matrix(

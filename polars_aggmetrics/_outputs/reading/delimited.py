@@ -55,7 +55,7 @@ def scan_text(path: str, file: Path, wanted: Collection[str]) -> TextTable:
     folders = (part.split("=", 1) for part in Path(path).parent.parts if "=" in part)
     hive = {key: unquote(value) for key, value in folders}
     with reading(path, "a table"):
-        if re.match(r'\s*(\[\s*)?\{\s*["}]', start):
+        if path.endswith((".ndjson", ".jsonl")) or re.match(r'\s*(\[\s*)?\{\s*["}]', start):
             frame, separator = _json(path, file, wanted, hive, listed=start.lstrip()[0] == "["), ","
         else:
             frame, separator = _csv(path, file, start, wanted, hive)

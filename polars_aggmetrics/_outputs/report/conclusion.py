@@ -38,7 +38,7 @@ def conclusion(study: Study) -> Iterator[str]:
     elif study.slices is not None:
         worst = study.slices.row(0, named=True)
         yield (
-            f"It is worst in {shown(worst['slice'])}, where {words} is "
+            f"It loses most in {shown(worst['slice'])}, where {words} is "
             f"{_number(worst['value'], metric)} against {_number(worst['rest'], metric)} elsewhere."
         )
     if study.comparison is not None:

@@ -29,6 +29,8 @@ class Section:
     figures: list[tuple[str, str]] = field(default_factory=list)
 
     def table(self, frame: pl.DataFrame, most: int = _MOST_ROWS) -> None:
+        if "n_unscored" in frame and not frame["n_unscored"].sum():
+            frame = frame.drop("n_unscored")
         if frame.height > most:
             self.note += f" Showing the first {most} of {frame.height:,}."
         if frame.height:
