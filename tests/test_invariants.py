@@ -142,3 +142,12 @@ def test_nothing_wraps():
     assert big.tail(1).select(P.agg.mae("y")).item() == 1
     small = pl.DataFrame({"y": [0, 255], "p": [255, 0]}).cast(pl.UInt8)
     assert small.select(P.agg.mse("y"), P.agg.mae("y", labels=range(256))).row(0) == (65025, 255)
+
+
+@pytest.mark.parametrize("dtype", [pl.UInt8, pl.Int8, pl.UInt64, pl.Boolean])
+@pytest.mark.parametrize("labels", [range(-200, 300), [-1, 1, 0, 1000]])
+def test_labels_may_reach_beyond_the_dtype(dtype, labels):
+    frame = pl.DataFrame({"y": [0, 1], "p": [1, 1]}).cast(dtype)
+    assert frame.select(
+        P.agg.mae("y", labels=labels), P.agg.recall("y", positive=0, labels=labels)
+    ).row(0) == (0.5, 0)

@@ -37,5 +37,9 @@ def test_importing_loads_no_other_library():
     assert set(python("-c", script).split()) - sys.stdlib_module_names == {"polars_aggmetrics"}
 
 
+def test_the_typed_functions_are_checked_by_mypy():
+    assert "Success" in python("-m", "mypy", "--strict", "tests/typed_use.py", cwd=ROOT)
+
+
 def test_nothing_is_exported_by_accident():
     assert {name for name in dir(am) if not name.startswith("_")} == set(am.__all__)

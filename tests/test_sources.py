@@ -92,6 +92,18 @@ def test_files_whose_dtypes_drifted_count_together(tmp_path, blank):
     ]
 
 
+def test_partitions_may_be_in_the_files_as_well_or_in_unrelated_folders(tmp_path):
+    LOG.write_parquet(tmp_path / "run=7", partition_by="g")
+    expected = count(LOG.with_columns(run=7), by=["run", "g"])
+    assert am.count(tmp_path, **NAMES, by=["run", "g"]) == expected
+    LOG.write_parquet(tmp_path / "loose.parquet")
+    assert am.count(tmp_path, **NAMES, by="g") == count(pl.concat([LOG, LOG]), by="g")
+    with pytest.raises(am.AggMetricsError, match="one layout"):
+        am.count(tmp_path, **NAMES, by="run")
+    with pytest.raises(am.AggMetricsError, match="Did you mean 'run'"):
+        am.count(tmp_path, **NAMES, by="runs")
+
+
 def test_partition_values_of_drifted_files_share_a_dtype(tmp_path):
     LOG.write_parquet(tmp_path / "k=1" / "a.parquet", mkdir=True)
     LOG.cast({"y": pl.Int8}).write_parquet(tmp_path / "k=x%20y" / "a.parquet", mkdir=True)

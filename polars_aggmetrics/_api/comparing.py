@@ -14,7 +14,7 @@ from .._counts.paths import StorageOptions
 from .._counts.sources import By
 from .._definitions.costs import Costs
 from .._definitions.labels import Labels
-from .._definitions.names import MetricSpecs
+from .._definitions.names import MetricSpecs, check_names
 from .._expressions.planning import IntoExpr
 
 
@@ -50,9 +50,10 @@ def compare(
         (0.5, 'inconclusive', 'dominates')
     """
     probability("ci", ci)
+    named = None if metrics is None else check_names(metrics)
     columns = {"truth": truth, "baseline": baseline, "candidate": candidate}
     table = count_source(source, Request.of(columns, by, labels, weight, stake), storage_options)
-    return comparison.paired(table, metrics, costs, ci, seed)
+    return comparison.paired(table, named, costs, ci, seed)
 
 
 def flips(

@@ -19,7 +19,7 @@ from .._counts.sources import By, open_source
 from .._counts.table import CountTable
 from .._definitions.averaging import Undefined
 from .._definitions.costs import Costs
-from .._definitions.errors import AggMetricsError, one_of
+from .._definitions.errors import AggMetricsError, listed, one_of
 from .._definitions.labels import Label, Labels
 from .._definitions.measures import Measure
 from .._definitions.names import MetricSpec, MetricSpecs
@@ -192,10 +192,7 @@ class Counts:
 
     def rollup(self, *keys: str | list[str] | tuple[str, ...]) -> Counts:
         """Pool to these keys; with none, to the total."""
-        names: list[Any] = [
-            name for key in keys for name in (key if isinstance(key, list | tuple) else [key])
-        ]
-        return Counts(pooling.rollup(self._table, names))
+        return Counts(pooling.rollup(self._table, [name for key in keys for name in listed(key)]))
 
     def filter(self, predicate: pl.Expr) -> Counts:
         """Keep the segments that meet a condition on the keys, `n` or `n_unscored`.

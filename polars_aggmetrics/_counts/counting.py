@@ -14,13 +14,19 @@ from .._definitions.labels import (
     Labels,
     Scale,
     implied_scale,
-    kind_of,
     limit_classes,
     optional_scale,
-    same_kind,
 )
 from .._expressions.checks import Check, amount, as_float, guard_rows, spelt
-from .._expressions.encoding import Encoded, decode, encode, encode_unlabelled, without_nan
+from .._expressions.encoding import (
+    Encoded,
+    decode,
+    encode,
+    encode_unlabelled,
+    named,
+    shared_kind,
+    without_nan,
+)
 from .._expressions.planning import Column, IntoExpr, as_expr, optional_expr
 from .paths import StorageOptions
 from .sources import By, Source, as_keys, key_names, open_source
@@ -101,7 +107,7 @@ def count_rows(source: Source, request: Request) -> CountTable:
         keys = key_names(source.frame, request.keys)
         sides = {name: resolve(source.frame, expr) for name, expr in request.sides.items()}
         scale = request.labels or _ordered_by_source(source, request, list(sides.values()))
-        where = " and ".join(f"column {column.name!r}" for column in sides.values())
+        where = named(sides.values())
         _encoded(list(sides.values()), scale)  # faults of dtype need no scan
         if source.cheap_head:
             _refuse_ids_early(source.frame, sides, scale, where)
@@ -129,7 +135,7 @@ def _ordered_by_source(source: Source, request: Request, sides: list[Column]) ->
 
 
 def _encoded(columns: Sequence[Column], scale: Scale | None) -> list[Encoded]:
-    same_kind(*((f"column {c.name!r}", kind_of(c.dtype, c.name)) for c in columns))
+    shared_kind(columns)
     return [encode(column, scale) for column in columns] if scale else encode_unlabelled(columns)
 
 

@@ -16,7 +16,7 @@ from .._definitions.errors import AggMetricsError
 from .._definitions.labels import Label, Scale, found_scale, limit_classes, missing_scale
 from .._definitions.parts import Parts
 from .._definitions.sums import PartsValue, Sums, Task
-from .._expressions.encoding import encode, encode_unlabelled
+from .._expressions.encoding import encode, encode_unlabelled, named
 from .._expressions.indicator_sums import IndicatorSums
 from .._expressions.indicators import Reading, as_list, element_of, is_label_set, scale_of_sides
 from .._expressions.planning import Column
@@ -84,7 +84,7 @@ def _seen_labels(frame: pl.LazyFrame, sides: list[Column]) -> Scale:
         for side, element in zip(sides, elements, strict=True)
     )
     values = seen.drop_nulls().unique().collect(engine="streaming")[LABEL]
-    limit_classes(len(values), " and ".join(f"column {side.name!r}" for side in sides))
+    limit_classes(len(values), named(sides))
     return found_scale(values)
 
 

@@ -9,7 +9,7 @@ import polars as pl
 
 from .._definitions.errors import AggMetricsError
 from .dtypes import common_dtype
-from .paths import READ_ERRORS, StorageOptions, first_line, reading
+from .paths import READ_ERRORS, StorageOptions, first_line, partitions, reading
 
 Schema = Mapping[str, pl.DataType]
 
@@ -79,14 +79,18 @@ def open_parquet(
         with reading(path):
             schemas[path] = dict(scan(path).collect_schema())
     hive: dict[str, pl.DataType] = {}
-    if any("=" in path for path in schemas):
+    if any(
+        key not in own and (wanted is None or key in wanted)
+        for path, own in schemas.items()
+        for key in partitions(path)
+    ):
         try:
             partitioned = scan(list(schemas), hive=True).collect_schema()
-        except READ_ERRORS as error:
+            hive = {key: partitioned[key] for path in schemas for key in partitions(path)}
+        except (*READ_ERRORS, KeyError) as error:
             raise AggMetricsError(
                 f"The files do not share one layout of key=value folders ({first_line(error)})."
             ) from error
-        hive = {k: v for k, v in partitioned.items() if k not in schemas[paths[0]]}
 
     schema = {}
     for name in dict.fromkeys(name for own in [*schemas.values(), hive] for name in own):

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
+from urllib.parse import unquote
 
 import polars as pl
 
@@ -28,6 +29,12 @@ def is_url(path: str) -> bool:
 def is_paths(source: object) -> bool:
     many = source if isinstance(source, list | tuple) else [source]
     return all(isinstance(path, str | os.PathLike) for path in many)
+
+
+def partitions(path: str) -> dict[str, str]:
+    """The hive partitions that a file lies in: its `key=value` folders."""
+    folders = (part.split("=") for part in Path(path).parent.parts if part.count("=") == 1)
+    return {key: unquote(value) for key, value in folders}
 
 
 def list_files(

@@ -10,11 +10,11 @@ from typing import Any, TypeAlias
 
 import polars as pl
 
-from .._definitions.errors import AggMetricsError, check_columns, nearest, preview, repeated
+from .._definitions.errors import AggMetricsError, check_columns, listed, nearest, preview, repeated
 from .._definitions.labels import Scale, as_scale
 from .._expressions.planning import IntoExpr, as_expr
 from .parquet import ParquetFiles, open_parquet
-from .paths import READ_ERRORS, StorageOptions, first_line, is_paths, list_files
+from .paths import READ_ERRORS, StorageOptions, first_line, is_paths, list_files, partitions
 from .table import RESERVED
 
 By: TypeAlias = IntoExpr | Iterable[IntoExpr]
@@ -48,9 +48,7 @@ class Source:
 
 
 def as_keys(by: By | None) -> list[pl.Expr]:
-    given: Any = () if by is None else by
-    many = isinstance(given, Iterable) and not isinstance(given, str)
-    return [as_expr(key, "by") for key in (given if many else [given])]
+    return [] if by is None else [as_expr(key, "by") for key in listed(by)]
 
 
 def key_names(frame: pl.LazyFrame, keys: Sequence[pl.Expr]) -> tuple[str, ...]:
@@ -76,7 +74,9 @@ def open_source(
     wanted = None if any(expr.meta.has_multiple_outputs() for expr in exprs) else named
     if is_paths(source):
         files = open_parquet(list_files(source, storage_options), wanted, storage_options)
-        check_columns(named, {name for _, own in files.files for name in (*own, *files.hive)})
+        check_columns(
+            named, {name for path, own in files.files for name in (*own, *partitions(path))}
+        )
         for name in (name for expr in in_every_file for name in expr.meta.root_names()):
             for path, own in files.files:
                 if name not in own and name not in files.hive:

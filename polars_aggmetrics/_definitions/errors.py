@@ -84,6 +84,11 @@ def check_columns(named: Iterable[str], known: Collection[str]) -> None:
             )
 
 
+def listed(given: Any) -> list[Any]:
+    """An argument that may be one thing or several, as a list. Text is one thing."""
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+
+
 def repeated(values: Iterable[T]) -> list[T]:
     """The values that occur more than once."""
     from collections import Counter

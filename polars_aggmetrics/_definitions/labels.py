@@ -81,10 +81,6 @@ class Scale:
             )
         return self.positions[label]
 
-    def find(self, text: str, argument: str) -> Label:
-        """The label that `text` spells, as in `recall[3]` or a field called `p_true`."""
-        return self.labels[self.position(read_label(text, self.kind), argument)]
-
 
 BOOLEAN = Scale((False, True))
 

@@ -15,7 +15,7 @@ from typing import Any, TypeAlias
 
 import polars as pl
 
-from .errors import AggMetricsError, finite_number, nearest, preview, repeated
+from .errors import AggMetricsError, finite_number, listed, nearest, preview, repeated
 from .parts import CELLS, ELEMENT, Parts
 
 Formula: TypeAlias = Callable[[pl.Expr, pl.Expr, pl.Expr, pl.Expr], Any]
@@ -47,6 +47,7 @@ class Measure:
     aliases: tuple[str, ...] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "aliases", tuple(listed(self.aliases)))
         if not isinstance(self.name, str) or not self.name:
             raise AggMetricsError(f"A measure's `name` must be some text, got {self.name!r}.")
         if not callable(self.formula):
@@ -181,8 +182,7 @@ def as_measure(measure: str | Measure) -> Measure:
 
 def as_measure_fields(measures: str | Measure | Iterable[str | Measure]) -> dict[str, Measure]:
     """The extra fields of a per-part table, named as the caller named them."""
-    many = isinstance(measures, Iterable) and not isinstance(measures, str)
-    given: list[Any] = list(measures) if many else [measures]  # type: ignore[arg-type]
+    given = listed(measures)
     found = [as_measure(measure) for measure in given]
     names = [measure if isinstance(measure, str) else measure.name for measure in given]
     if twice := repeated(["label", "above", *CELLS, *names]):

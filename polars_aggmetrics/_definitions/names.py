@@ -10,8 +10,8 @@ from typing import Any, TypeAlias
 import polars as pl
 
 from .averaging import AVERAGES, Average
-from .errors import AggMetricsError, nearest, preview, repeated
-from .labels import Label, Scale, as_label, read_label
+from .errors import AggMetricsError, listed, nearest, preview, repeated
+from .labels import BOOLEAN, Label, Scale, as_label, read_label
 from .measures import Measure, as_measure, find_measure, measure_names
 from .metrics import MATRIX_METRICS, MeasureMetric, Metric, measure_metric, within
 from .sums import Task
@@ -54,15 +54,17 @@ def metric(
 
 def as_metrics(specs: MetricSpecs, scale: Scale) -> list[Metric]:
     """The metrics that the caller named, each under the name that the caller used."""
-    given: list[Any] = list(specs) if _is_many(specs) else [specs]  # type: ignore[arg-type]
-    found = [as_metric(spec, scale) for spec in given]
+    found = [as_metric(spec, scale) for spec in listed(specs)]
     if twice := repeated(each.name for each in found):
         raise AggMetricsError(f"`metrics` names {preview(twice)} twice.")
     return found
 
 
-def _is_many(specs: object) -> bool:
-    return isinstance(specs, Iterable) and not isinstance(specs, str)
+def check_names(specs: MetricSpecs) -> list[MetricSpec]:
+    """Refuse an unknown name before a long scan, when the labels are not yet known."""
+    given = listed(specs)
+    as_metrics(given, BOOLEAN)
+    return given
 
 
 def as_metric(spec: MetricSpec, scale: Scale) -> Metric:

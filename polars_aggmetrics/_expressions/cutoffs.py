@@ -18,16 +18,14 @@ from .._definitions.labels import (
     as_label,
     implied_scale,
     kind_of,
-    kind_of_label,
     optional_scale,
-    same_kind,
 )
 from .._definitions.measures import Measure, as_measure_fields
 from .._definitions.parts import ELEMENT, ListAxis, Parts, field, record
 from .._definitions.sums import Tally
 from .checks import Check, Weighting, as_float, guard_groups
 from .decisions import TIE
-from .encoding import encode, encode_unlabelled, look_up
+from .encoding import encode, encode_unlabelled, look_up, shared_kind
 from .planning import Column, Columns, IntoExpr, planned
 from .tables import part_fields
 from .tallies import bucket, tallied
@@ -94,10 +92,7 @@ class Sweep:
         if matrix is not None:
             scale = scales_of(matrix)[0]
         if scale is None and positive is not None:
-            same_kind(
-                (f"column {truth.name!r}", kind),
-                (f"`positive={positive!r}`", kind_of_label(positive)),
-            )
+            shared_kind([truth], positive)
             (encoded,) = encode_unlabelled([truth])
             return encoded.equals(positive), None, encoded.checks
         if positive is None and (kind == "text" if scale is None else len(scale) != 2):

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import polars as pl
 
 from .._definitions.errors import nearest
-from .._definitions.labels import Label, Scale, kind_of, same_kind
+from .._definitions.labels import Kind, Label, Scale, kind_of, kind_of_label, same_kind
 from .checks import Check
 from .planning import Column
 
@@ -24,6 +24,18 @@ class Encoded:
     present: pl.Expr
     equals: Callable[[Label], pl.Expr]
     checks: list[Check]
+
+
+def shared_kind(columns: Sequence[Column], positive: Label | None = None) -> Kind | None:
+    """The one kind of label that the columns hold, which a `positive` class must have too."""
+    kinds = [(named([column]), kind_of(column.dtype, column.name)) for column in columns]
+    if positive is not None:
+        same_kind(*kinds, (f"`positive={positive!r}`", kind_of_label(positive)))
+    return same_kind(*kinds)
+
+
+def named(columns: Iterable[Column]) -> str:
+    return " and ".join(f"column {column.name!r}" for column in columns)
 
 
 def without_nan(column: Column) -> pl.Expr:
@@ -118,7 +130,7 @@ def _looked_up(value: pl.Expr, dtype: pl.DataType, scale: Scale, narrow: pl.Data
 
 def encode_unlabelled(columns: Sequence[Column], *, subtracted: bool = False) -> list[Encoded]:
     """Values as their own codes, in one dtype: String, or integers wide enough for their use."""
-    kind = same_kind(*((f"column {c.name!r}", kind_of(c.dtype, c.name)) for c in columns))
+    kind = shared_kind(columns)
     dtypes = [column.dtype for column in columns]
     common: pl.DataType
     if kind == "text":

@@ -12,10 +12,7 @@ from .._definitions.labels import (
     Kind,
     Label,
     Scale,
-    kind_of,
-    kind_of_label,
     missing_scale,
-    same_kind,
 )
 from .._definitions.parts import (
     ELEMENT,
@@ -37,7 +34,7 @@ from .._definitions.sums import (
     weighted_mean,
 )
 from .checks import Weighting, guard_groups, limit_list
-from .encoding import encode, encode_unlabelled, look_up, pair_code
+from .encoding import encode, encode_unlabelled, look_up, named, pair_code, shared_kind
 from .planning import Columns, sides_of
 from .tallies import MOST_STREAMED_CLASSES, held, streamed, sum_at
 
@@ -62,7 +59,7 @@ class RowSums(LabelSums):
     ) -> None:
         self.scale = scale
         inputs = sides_of(columns)
-        self.where = " and ".join(f"column {column.name!r}" for column in inputs)
+        self._inputs, self.where = inputs, named(inputs)
         self.kind: Kind | None = None
         cost = None
         if costs is not None:
@@ -73,9 +70,7 @@ class RowSums(LabelSums):
             truth, pred = (side.code for side in self.sides)
             cost = look_up(prices, pair_code(truth, pred, len(actions), len(prices)))
         else:
-            self.kind = same_kind(
-                *((f"column {c.name!r}", kind_of(c.dtype, c.name)) for c in inputs)
-            )
+            self.kind = shared_kind(inputs)
             if scale is not None:
                 self.sides = [encode(column, scale) for column in inputs]
             elif ordered and self.kind == "text":
@@ -189,7 +184,7 @@ class RowSums(LabelSums):
     def _one_class(self, label: Label) -> pl.Expr:
         if self.scale is not None:
             self.scale.position(label, "`positive`")
-        same_kind((self.where, self.kind), (f"`positive={label!r}`", kind_of_label(label)))
+        shared_kind(self._inputs, label)
         if self.scale is None and isinstance(label, float) and not label.is_integer():
             raise missing_scale(f"`positive={label!r}`", self.kind)
         cells = binary_parts(*(side.equals(label) for side in self.sides[:2]))

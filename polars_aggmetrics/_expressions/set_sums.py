@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import polars as pl
 
-from .._definitions.labels import Label, Scale, kind_of, kind_of_label, same_kind
+from .._definitions.labels import Label, Scale
 from .._definitions.parts import ELEMENT, Parts, binary_parts, field, swept
 from .._definitions.sums import PartsValue, Sums, Tally, Task, weighted_mean
 from .checks import Weighting, guard_groups, limit_list
-from .encoding import encode_unlabelled
+from .encoding import encode_unlabelled, named, shared_kind
 from .indicator_sums import mean_of_rows
 from .indicators import as_list, element_of, encode_elements, set_checks
 from .planning import Columns, sides_of
@@ -21,7 +21,7 @@ class SetSums(Sums):
     def __init__(self, columns: Columns, scale: Scale | None) -> None:
         self.scale, sides = scale, sides_of(columns)
         self._elements = [element_of(side) for side in sides]
-        self._where = " and ".join(f"column {side.name!r}" for side in sides)
+        self._where = named(sides)
         if scale is None:
             self._encoded = encode_unlabelled(self._elements)
         else:
@@ -102,10 +102,7 @@ class SetSums(Sums):
         return limit_list(labelled, self._where)
 
     def _one_label(self, label: Label) -> pl.Expr:
-        same_kind(
-            *((f"column {each.name!r}", kind_of(each.dtype, each.name)) for each in self._elements),
-            (f"`positive={label!r}`", kind_of_label(label)),
-        )
+        shared_kind(self._elements, label)
         code = label if self.scale is None else self.scale.position(label, "`positive`")
         has = [sets.list.eval(pl.element() == pl.lit(code)).list.any() for sets in self._sets]
         return streamed(

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import polars as pl
 
+from ..._analysis.statistics import probability
 from ..._counts import pooling, storage
 from ..._counts.cells import grid_for
 from ..._counts.counting import Request, count_rows, resolve
@@ -18,6 +19,7 @@ from ..._counts.table import CountTable
 from ..._definitions.costs import CostMatrix, check_costs, has_actions, scales_of
 from ..._definitions.errors import AggMetricsError
 from ..._definitions.labels import Scale, as_scale, implied_scale, kind_of, missing_scale
+from ..._definitions.names import check_names
 from ..._expressions import decisions
 from ..._expressions.distributions import scale_of_entries
 from ..reading import values
@@ -49,6 +51,9 @@ class Job:
         ):
             if wrong:
                 raise AggMetricsError(message)
+        check_names(s.metric or [])
+        if s.ci is not None:
+            probability("ci", s.ci)
 
     @property
     def priced(self) -> bool:

@@ -9,11 +9,10 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from urllib.parse import unquote
 
 import polars as pl
 
-from ..._counts.paths import reading
+from ..._counts.paths import partitions, reading
 from ..._definitions.errors import AggMetricsError, check_columns
 from ..._expressions.checks import Check, guard_rows
 from .values import trimmed
@@ -52,8 +51,7 @@ def scan_text(path: str, file: Path, wanted: Collection[str]) -> TextTable:
         start = opened.read(_SNIFFED)
     if not start.strip():
         raise AggMetricsError(f"{path!r} is empty.")
-    folders = (part.split("=", 1) for part in Path(path).parent.parts if "=" in part)
-    hive = {key: unquote(value) for key, value in folders}
+    hive = partitions(path)
     with reading(path, "a table"):
         if path.endswith((".ndjson", ".jsonl")) or re.match(r'\s*(\[\s*)?\{\s*["}]', start):
             frame, separator = _json(path, file, wanted, hive, listed=start.lstrip()[0] == "["), ","

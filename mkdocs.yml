@@ -1,0 +1,38 @@
+site_name: polars_aggmetrics
+site_description: Costs, ordinal metrics and confusion counts per segment, in Polars.
+strict: true
+theme:
+  name: material
+  font: false
+  features: [content.code.copy]
+nav:
+  - index.md
+  - costs.md
+  - predictions.md
+  - segments.md
+  - differences.md
+  - command-line.md
+  - metrics.md
+  - moving.md
+  - limits.md
+  - format.md
+  - benchmarks.md
+  - architecture.md
+  - reference.md
+validation:
+  omitted_files: warn
+  links: { anchors: warn, unrecognized_links: warn }
+markdown_extensions: [pymdownx.superfences, tables]
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            heading_level: 3
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            members_order: source
+            show_if_no_docstring: false
+            filters: ["!^_"]

@@ -1,0 +1,73 @@
+"""Every code block of the manual and the README runs, and the tables match the code."""
+
+import doctest
+import math
+import re
+from pathlib import Path
+
+import polars as pl
+import pytest
+from support import GRADES, MEASURES, ROOT, graded_log
+
+import polars_aggmetrics as am
+from polars_aggmetrics._analysis.findings import CODES
+from polars_aggmetrics._definitions.metrics import MATRIX_METRICS
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r'^```(\w*)(?: title="(.*?)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_code_blocks(page, cli):
+    graded_log().write_parquet("logs/0.parquet", mkdir=True)
+    names = {} if page.name in ("README.md", "index.md") else {"pl": pl, "am": am, "GRADES": GRADES}
+    for language, file, code in BLOCK.findall(page.read_text(encoding="utf-8")):
+        if file:
+            Path(file).write_text(code, encoding="utf-8")
+        elif language == "pycon":
+            test = doctest.DocTestParser().get_doctest(code, names, page.name, str(page), 0)
+            runner = doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE)
+            failed, attempted = runner.run(test, clear_globs=False)
+            assert attempted and not failed
+            names = test.globs
+        elif not code.startswith("python3 -m venv"):  # CI itself starts from those
+            assert language == "sh"
+            for line in code.replace("\\\n", "").splitlines():
+                command, _, exits = line.partition("# exits ")
+                cli(command.removeprefix("polars-aggmetrics "), int(exits or 0))
+
+
+def table_rows():
+    text = (ROOT / "docs/metrics.md").read_text(encoding="utf-8")
+    rows = re.findall(r"^\| `(\S+)` \| (.*) \| (higher|lower) \| (\S+) to (\S+) \|$", text, re.M)
+    return {
+        name: (formula, better == "higher", (float(a), float(b)))
+        for name, formula, better, a, b in rows
+    }
+
+
+def test_the_metric_tables_match_the_code():
+    rows, known = table_rows(), {"tp": 7, "fp": 2, "fn": 3, "tn": 11, "sqrt": math.sqrt}
+    for name, metric in MATRIX_METRICS.items():
+        assert rows[name][1:] == (metric.greater_is_better, metric.bounds)
+    cells = pl.DataFrame({"y": [1, 0, 1, 0], "p": [1, 1, 0, 0], "n": [7, 2, 3, 11]})
+    scores = am.Counts.from_frame(cells, truth="y", pred="p", count="n").per_class(MEASURES)
+    for name, _, higher, low, high, *_ in am.measures().rows():
+        known[name] = eval(rows[name][0].strip("`"), known)
+        assert (known[name], *rows[name][1:]) == (
+            pytest.approx(scores[name][1]),
+            higher,
+            (low, high),
+        )
+
+
+def test_every_diagnostic_and_export_is_documented():
+    assert re.findall(
+        r"^\| `(\w+)` \|", (ROOT / "docs/differences.md").read_text("utf-8"), re.M
+    ) == ["code", *CODES]
+    listed = set(
+        re.findall(
+            r"::: polars_aggmetrics\.(\w+)$", (ROOT / "docs/reference.md").read_text("utf-8"), re.M
+        )
+    )
+    assert set(am.__all__) - listed - set(dir(pl.col("p").agg)) == set()
