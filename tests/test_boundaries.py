@@ -1,0 +1,137 @@
+"""Values on either side of a rule's edge, and facts that are stated per metric."""
+
+import numpy as np
+import polars as pl
+import pytest
+from support import GRADES, P, close, count, random_log
+
+import polars_aggmetrics as am
+
+ORDERED = ["mae", "macro_mae", "mse", "within_1", "over_rate", "under_rate"]
+ORDERED += ["linear_kappa", "quadratic_kappa", "ordinal_macro_f1", "recall[>a]"]
+
+
+@pytest.mark.parametrize("name", ORDERED)
+def test_each_metric_of_distance_refuses_unordered_text(name):
+    with pytest.raises(am.AggMetricsError, match="never ordered"):
+        count({"y": ["a", "b"], "p": ["b", "b"]}).score(name)
+
+
+def test_a_perfect_model_is_better_in_every_metric():
+    names = [*ORDERED[:-1], "accuracy", "subset_accuracy", "cost", "mean_cost", "cohen_kappa"]
+    names += ["matthews_corrcoef", "macro_error_rate", "macro_f2", "macro_f1.5"]
+    log = pl.DataFrame({"y": np.arange(400) % 4, "p": np.arange(400) // 4 % 4})
+    costs = am.CostMatrix.absolute(range(4))
+    found = am.compare(log, truth="y", baseline="p", candidate="y", metrics=names, costs=costs)
+    assert set(found["verdict"]) == {"better"}
+
+
+def test_any_f_measure_has_a_name():
+    log = random_log(3)
+    assert count(log).score("macro_f1.5")[0, 2] == close(log.select(P.agg.fbeta("y", 1.5)).item())
+
+
+def test_both_prices_of_an_asymmetric_matrix_count():
+    costs = am.CostMatrix.asymmetric(range(3), over=-3, under=0.5)
+    assert costs.to_numpy().tolist() == [[0, -3, -6], [0.5, 0, -3], [1, 0.5, 0]]
+    assert "-0 " not in repr(am.CostMatrix([[-0.0, 1], [1, 0]], [0, 1]))
+
+
+def test_a_free_error_puts_the_threshold_at_an_end():
+    assert am.CostMatrix([[0, 0], [1, 0]], [0, 1]).bayes_threshold() == 0
+    assert am.CostMatrix([[0, 1], [0, 0]], [0, 1]).bayes_threshold() == 1
+
+
+def test_only_a_complete_table_implies_actions():
+    two_actions = am.CostMatrix([[0, 2], [5, 1]], ["a", "b"], actions=["pass", "stop"])
+    assert am.CostMatrix.from_frame(two_actions.to_frame()) == two_actions
+    mistyped = pl.DataFrame({"truth": ["a", "b"], "pred": ["B", "a"], "cost": [1, 1]})
+    with pytest.raises(am.AggMetricsError, match=r"No cost is given.*\('a', 'b'\)"):
+        am.CostMatrix.from_frame(mistyped)
+    for parents in ({}, [("a", "b")]):
+        with pytest.raises(am.AggMetricsError, match="mapping"):
+            am.CostMatrix.from_tree(parents)
+
+
+def test_a_label_is_not_above_itself():
+    splits = pl.DataFrame({"p": GRADES}).select(P.agg.splits(GRADES)).unnest("p_splits")
+    assert splits.rows() == [(False, False), (True, False), (True, True)]
+
+
+@pytest.mark.parametrize("start", [-70_000, -129, 100, 200, 40_000, 2**63 - 1])
+@pytest.mark.parametrize("size", [11, 12, 127, 128, 200])
+def test_codes_are_exact_at_the_edges_of_their_dtypes(start, size):
+    labels = range(start, start + size)
+    frame = pl.DataFrame(
+        {"y": [labels[0], labels[-1]], "p": [labels[-1], labels[-2]]},
+        dict.fromkeys("yp", pl.Int128),
+    )
+    prices = np.arange(size * size).reshape(size, size)
+    found = frame.select(P.agg.mae("y", labels=labels), P.agg.cost("y", prices, labels=labels))
+    assert found.row(0) == (size / 2, prices[0, -1] + prices[-1, -2])
+    assert frame.select(P.agg.per_class("y", labels=labels)).item()[-1]["label"] == labels[-1]
+
+
+@pytest.mark.parametrize("stray", [float("inf"), 1e300])
+def test_a_float_too_large_for_any_integer_is_named(stray):
+    with pytest.raises(am.AggMetricsError, match="not a whole number"):
+        pl.DataFrame({"y": [1], "p": [stray]}).select(P.agg.accuracy("y"))
+
+
+def test_an_exemplar_average_counts_each_rows_true_negatives():
+    frame = pl.DataFrame({"y": [0, 1, 2, 3], "p": [0, 1, 2, 0]})
+    for labels in (None, range(4)):
+        specificity = P.agg.specificity("y", average="exemplar", labels=labels)
+        assert frame.select(specificity).item() == close((3 + 2 / 3) / 4)
+    # With no wrong row, the undefined value of a wrong row does not count.
+    odd = am.Measure("odd", lambda tp, fp, fn, tn: tp / tp)
+    exemplar = P.agg.measure("y", odd, average="exemplar", undefined="null")
+    assert frame.head(3).select(exemplar).item() == 1
+
+
+def test_the_best_cut_off_of_one_row_at_no_cost():
+    frame = pl.DataFrame({"y": [1], "p": [0.5]})
+    assert frame.select(P.agg.best_cutoff("y", [[0, 1], [1, 0]], [0.9, 0.5, 0.2])).item() == 0.2
+
+
+def test_calibration_bins_tile_zero_to_one():
+    bins = pl.DataFrame({"y": [1], "p": [1.0]}).select(P.agg.calibration("y", 4)).item()
+    found = [(each["low"], each["high"], each["count"]) for each in bins]
+    assert found == [(0, 0.25, 0), (0.25, 0.5, 0), (0.5, 0.75, 0), (0.75, 1, 1)]
+
+
+def test_soft_labels_of_two_classes_and_slightly_over_one():
+    floats = pl.DataFrame({"y": [0.25], "p": [0.5]})
+    (part,) = floats.select(P.agg.per_threshold("y", tnorm="product")).item()
+    assert part == {"above": False, "tp": 0.125, "fp": 0.375, "fn": 0.125, "tn": 0.375}
+    rounded = pl.DataFrame({"y": [1], "p": np.array([[0, 1.04]])})
+    for table in (P.agg.per_class, P.agg.per_threshold):
+        assert rounded.select(table("y", tnorm="product")).item()[-1]["tp"] == 1
+
+
+def test_a_struct_names_the_labels_of_an_array_beside_it():
+    frame = pl.DataFrame({"y": np.array([[1, 0]]), "p": [{"cat": 1, "dog": 0}]})
+    parts = frame.select(P.agg.per_class("y", task="multilabel")).item()
+    assert [part["label"] for part in parts] == ["cat", "dog"]
+
+
+def test_three_small_integers_are_a_set_of_labels():
+    assert pl.DataFrame({"y": [[0, 1, 2]]}).select(am.subset_accuracy("y", "y")).item() == 1
+
+
+@pytest.mark.parametrize(
+    ("code", "names", "flagged"),
+    [
+        ("micro_is_accuracy", "micro_{}", {"recall", "precision", "f1", "fowlkes_mallows"}),
+        ("constant_optimum", "{}[1]", {"recall", "fpr"}),
+    ],
+)
+def test_findings_that_follow_from_a_formula(code, names, flagged):
+    counts = count(random_log(3))
+    every = ["recall", "precision", "f1", "fowlkes_mallows", "fpr", "jaccard", "mcc", "npv"]
+    assert {m for m in every if code in counts.diagnose(names.format(m))["code"]} == flagged
+
+
+def test_direction_is_checked_both_ways():
+    backwards = am.Measure("hits", lambda tp, fp, fn, tn: tp / (tp + fn), greater_is_better=False)
+    assert "wrong_direction" in count(random_log(3)).diagnose(backwards)["code"]
