@@ -135,3 +135,44 @@ def test_findings_that_follow_from_a_formula(code, names, flagged):
 def test_direction_is_checked_both_ways():
     backwards = am.Measure("hits", lambda tp, fp, fn, tn: tp / (tp + fn), greater_is_better=False)
     assert "wrong_direction" in count(random_log(3)).diagnose(backwards)["code"]
+
+
+def test_kappa_keeps_its_precision_far_from_zero():
+    near = pl.DataFrame({"y": [1, 1, 2, 2, 5, 5], "p": [1, 2, 2, 5, 5, 2]})
+    far = near.select(pl.all() + 2**60)
+    assert far.select(P.agg.cohen_kappa("y", weighting="quadratic")).item() == close(40 / 97)
+
+
+def test_booleans_are_checked_against_labels_and_imply_true_for_a_custom_measure():
+    frame = pl.DataFrame({"y": [True, True, False], "p": [True, False, False]})
+    for labels in (range(-1, 1), range(1, 3)):
+        with pytest.raises(am.AggMetricsError, match="not among the labels"):
+            frame.select(P.agg.accuracy("y", labels=labels))
+    hits = am.Measure("hits", lambda tp, fp, fn, tn: tp / (tp + fn))
+    assert count(frame).score(hits)["hits"].item() == 0.5
+
+
+def test_labels_may_be_a_generator_or_too_long_an_enum():
+    frame = pl.DataFrame({"y": ["0"], "p": ["2"]})
+    assert frame.select(P.agg.mae("y", labels=map(str, range(3)))).item() == 2
+    with pytest.raises(am.AggMetricsError, match="limit is 2,000"):
+        frame.cast(pl.Enum(map(str, range(2001)))).select(P.agg.confusion("y"))
+
+
+def test_probabilities_are_of_the_classes_not_the_actions():
+    costs = am.CostMatrix([[0, 9, 1], [20, 0, 1]], [0, 1], actions=["pass", "block", "review"])
+    frame = pl.DataFrame({"y": [1], "p": [[0.5, 0.5]]})
+    assert frame.select(P.agg.expected_cost(costs)).item() == 1
+    (only,) = frame.select(P.agg.calibration("y", 1, task="ordinal", labels=[0, 1])).item()
+    assert only["ece"] == 0.5
+
+
+def test_a_list_of_zero_and_one_is_a_set_and_indicators_need_no_set_form():
+    assert pl.DataFrame({"y": [[0, 1]]}).select(am.subset_accuracy("y", "y")).item() == 1
+    wide = pl.DataFrame({"y": np.eye(70, dtype=bool)})
+    assert wide.select(am.f1("y", "y", task="multilabel")).item() == 1
+
+
+def test_the_diagonal_plays_no_part_in_dominance():
+    frame = pl.DataFrame({"y": [0, 1], "p": [0, 1], "b": [1, 1]})
+    assert frame.select(P.agg.dominance("y", "b", labels=[0, 1])).item() == "dominates"
