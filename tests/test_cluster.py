@@ -17,7 +17,7 @@ NAMES = {"truth": "y", "pred": "p"}
 
 @pytest.fixture(scope="module")
 def client():
-    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
+    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(host="127.0.0.1", processes=True, **options) as cluster, Client(cluster) as c:
         yield c
 
