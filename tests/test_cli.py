@@ -72,6 +72,14 @@ def test_a_cost_file_may_offer_other_actions(cli):
     line += " --labels low,medium,high"
     found = table(cli(f"{line} --metric cost --format csv"))["cost"].item()
     assert found == LOG.select(am.decide("proba", costs).agg.cost("grade", costs)).item()
+    assert "mae" not in table(cli(f"{line} --format csv"))
+    assert "['review'] are not classes" in cli(f"{line} --metric mae", 2).stderr
+
+
+def test_a_log_in_an_input_folder_is_never_overwritten(cli):
+    LOG.write_parquet("days/1.parquet", mkdir=True)
+    assert "is an input" in cli(f"count days {COLUMNS} -o days/1.parquet", 2).stderr
+    assert pl.read_parquet("days/1.parquet").equals(LOG)
 
 
 def test_stored_counts_stand_in_for_the_logs(cli):

@@ -67,8 +67,14 @@ class Grid:
         return Scale(tuple(range(first, last + 1)))
 
     def check_ordered(self, metric: str) -> None:
-        if not self.scale.ordered:
-            raise missing_scale(f"{metric}, from `am.count`,", self.scale.kind)
+        if self.scale.ordered:
+            return
+        if self.priced and (actions := [x for x in self.scale.labels if x not in self.priced]):
+            raise AggMetricsError(
+                f"{metric} measures steps between classes, and {preview(actions)} are not classes "
+                "of the cost matrix."
+            )
+        raise missing_scale(f"{metric}, from `am.count`,", self.scale.kind)
 
 
 def grid_for(table: CountTable, costs: Costs | None = None) -> Grid:
@@ -86,6 +92,8 @@ def grid_for(table: CountTable, costs: Costs | None = None) -> Grid:
                     f"`costs` has no prices for the labels {preview(strays)}; its own are {own}."
                 )
             scale, declared = own, True
+        if any(label not in own and label in matrix.actions for label in scale.labels):
+            scale = replace(scale, ordered=False)  # "send to review" is no grade
         prices = _prices(matrix, scale)
     spaced = not declared and scale.kind == "numbers" and bool(scale.labels)
     if spaced and int(scale.labels[-1]) - int(scale.labels[0]) >= 2**63:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -27,6 +26,7 @@ from ..reading.cost_files import read_costs
 from ..reading.delimited import TextTable, rows_of
 from ..reading.logs import are_counts, input_files, open_logs
 from ..reading.text_logs import Roles, typed
+from .periods import period
 from .settings import Settings
 
 
@@ -62,7 +62,7 @@ class Job:
     @cached_property
     def files(self) -> list[str]:
         s = self.settings
-        files = input_files(s.inputs or [], self.scratch, [s.costs, s.output, s.junit])
+        files = input_files(s.inputs or [], self.scratch, s.costs)
         for target in (s.output, s.junit):
             read = [*map(Path, files), *filter(None, [s.costs, s.rules, s.config])]
             if target and target.exists() and any(p.exists() and target.samefile(p) for p in read):
@@ -99,11 +99,15 @@ class Job:
     def count(self, *, paired: bool = False) -> CountTable:
         """The counts, which with `paired` hold the --baseline too if there is one."""
         s = self.settings
-        if not self.stored:
-            if not s.truth or not (s.pred or s.proba):
-                raise AggMetricsError("Name the columns with --truth, and --pred or --proba.")
-            baseline = pl.col(s.baseline) if paired and s.baseline else None
-            return self._count(self.keys, self._prediction(decide=bool(s.decide)), baseline)
+        if self.stored:
+            return self._read_counts()
+        if not s.truth or not (s.pred or s.proba):
+            raise AggMetricsError("Name the columns with --truth, and --pred or --proba.")
+        baseline = pl.col(s.baseline) if paired and s.baseline else None
+        return self._count(self.keys, self._prediction(decide=bool(s.decide)), baseline)
+
+    def _read_counts(self) -> CountTable:
+        s = self.settings
         if s.baseline or s.decide:
             raise AggMetricsError(
                 "Stored counts hold one model's predictions, so --baseline and --decide need the "
@@ -127,11 +131,8 @@ class Job:
             table = pooling.rollup(table, self.keys)
         if s.time and not s.total:
             table.check_keys([s.time])
-            table = (
-                pooling.rekeyed(table, self._period(table.frame.schema[s.time]))
-                if s.every
-                else table
-            )
+            if s.every:
+                table = pooling.rekeyed(table, period(s.time, table.frame.schema[s.time], s.every))
         return table
 
     def count_decisions(self) -> CountTable | None:
@@ -249,7 +250,7 @@ class Job:
     def _count(self, by: Sequence[str], pred: pl.Expr, baseline: pl.Expr | None) -> CountTable:
         s, source = self.settings, self._source
         schema = source.frame.collect_schema()
-        keys = [self._period(schema[key]) if key == s.time else pl.col(key) for key in by]
+        keys = [period(key, schema[key], s.every) if key == s.time else pl.col(key) for key in by]
         columns = {"truth": pl.col(s.truth or ""), "baseline": baseline, "pred": pred}
         sides = {name: column for name, column in columns.items() if column is not None}
         request = Request.of(sides, keys, self._classes(), s.weight, s.stake)
@@ -270,26 +271,3 @@ class Job:
             labels = self._labels.labels if self._labels else matrix.labels
             return list(dict.fromkeys([*labels, *matrix.actions]))
         return self._labels.labels if self._labels else None
-
-    def _period(self, dtype: pl.DataType) -> pl.Expr:
-        name, every = self.settings.time or "", self.settings.every
-        time = pl.col(name)
-        if dtype.is_integer():
-            if not (steps := re.fullmatch(r"([1-9]\d*)i?", every or "1")):
-                raise AggMetricsError(
-                    f"Column {name!r} holds integers, so --every must be a whole number."
-                )
-            return time // int(steps[1]) * int(steps[1])
-        if dtype == pl.String:
-            time = values.times(values.trimmed(time), name).alias(name)
-        elif not isinstance(dtype, pl.Date | pl.Datetime):
-            raise AggMetricsError(
-                f"--time needs dates or times; column {name!r} has dtype {dtype}."
-            )
-        every = every or "1d"
-        if not re.fullmatch(r"([1-9]\d*(ms|mo|[smhdwqy]))+", every):
-            raise AggMetricsError(
-                f"--every must be a period such as 1h, 1d, 1w or 1mo, got {every!r}."
-            )
-        period = time.dt.truncate(every)
-        return period.dt.date() if re.fullmatch(r"\d+(d|w|mo|q|y)", every) else period

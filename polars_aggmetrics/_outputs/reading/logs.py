@@ -23,11 +23,10 @@ _ARROW_SUFFIXES = (".arrow", ".arrows", ".ipc", ".feather")
 _TEXT_SUFFIXES = (".csv", ".tsv", ".ndjson", ".jsonl", ".gz")
 
 
-def input_files(inputs: Sequence[str], scratch: Path, others: Sequence[Path | None]) -> list[str]:
-    """The files to read. `others`, such as the cost file, are no logs even in their folder."""
+def input_files(inputs: Sequence[str], scratch: Path, costs: Path | None) -> list[str]:
+    """The files to read. The cost file is no log, even if it lies in their folder."""
     if not inputs:
         raise AggMetricsError("Name the logs to read: files, folders or globs.")
-    excluded = {str(path.absolute()) for path in others if path}
     files = []
     for given in inputs:
         if given == "-" or (
@@ -36,8 +35,8 @@ def input_files(inputs: Sequence[str], scratch: Path, others: Sequence[Path | No
             files.append(_saved(given, scratch))
             continue
         found = list_files(given, None, (*PARQUET_SUFFIXES, *_ARROW_SUFFIXES, *_TEXT_SUFFIXES))
-        if not Path(given).is_file():
-            found = [path for path in found if path not in excluded]
+        if costs and not Path(given).is_file():
+            found = [path for path in found if path != str(costs.absolute())]
         files += found
     if not files:
         raise AggMetricsError(f"No logs found at {inputs[0]!r}.")
