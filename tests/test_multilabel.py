@@ -64,7 +64,8 @@ def test_against_scikit_learn(form, weight, mode):
     y, p, w = tagged()
     frame, labels, size = in_form(form, y=y, p=p)
     frame = frame.with_columns(w=w)
-    frame = pl.concat([frame, frame.head(2).with_columns(y=None, w=None)], how="vertical_relaxed")
+    unscored = frame.head(2).with_columns(pl.when(pl.col("w") < 0).then(pl.col("y", "w")))
+    frame = pl.concat([frame, unscored]).rechunk()
     y, p = (np.pad(matrix, [(0, 0), (0, size - 4)]) for matrix in (y, p))
     ours, theirs = {"labels": labels, "weight": weight}, {"sample_weight": w if weight else None}
     pairs = [(P.agg.subset_accuracy("y", **ours), sk.accuracy_score(y, p, **theirs))]

@@ -76,6 +76,12 @@ def test_a_constant_is_a_prediction(run):
     assert run(WORDS, scores) == close([2 / 3, 1 / 2, 2 / 5])
 
 
+def test_predictions_and_weights_may_be_built_from_literals(run):
+    frame, said = {"y": [1, 0, 0], "s": [0.9, 0.8, 0.1]}, pl.col("s") > 0.5
+    for pred in (pl.when(said).then(1).otherwise(0), said * 1.0):
+        assert run(frame, pred.agg.accuracy("y", weight=said * 1.0 + 1)) == close(3 / 5)
+
+
 def test_a_custom_measure_goes_wherever_a_name_does(run):
     def formula(tp, fp, fn, tn):
         return pl.when(tp + fp > 0).then(tp / (tp + fp))

@@ -27,7 +27,7 @@ from .._expressions.encoding import (
     shared_kind,
     without_nan,
 )
-from .._expressions.planning import Column, IntoExpr, as_expr, optional_expr
+from .._expressions.planning import Column, IntoExpr, as_expr, optional_expr, typed
 from .paths import StorageOptions
 from .sources import By, Source, as_keys, key_names, open_source
 from .table import (
@@ -124,7 +124,7 @@ def resolve(frame: pl.LazyFrame, expr: pl.Expr) -> Column:
     schema = frame.select(expr).collect_schema()
     if len(schema) != 1:
         raise AggMetricsError(f"Expected one column, but {expr} stands for {schema.names()}.")
-    return Column(expr, schema.dtypes()[0], schema.names()[0])
+    return typed(expr, schema.dtypes()[0], schema.names()[0])
 
 
 def _ordered_by_source(source: Source, request: Request, sides: list[Column]) -> Scale | None:

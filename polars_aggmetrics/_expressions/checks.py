@@ -72,7 +72,7 @@ def _limited(where: str, dense: bool, lists: pl.Series) -> pl.Series:
 
 def as_float(column: Column, role: str) -> pl.Expr:
     """A column of numbers as Float64."""
-    if not (column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null)):
+    if not (column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null, pl.Unknown)):
         raise AggMetricsError(
             f"The {role} column {column.name!r} has dtype {column.dtype}; it must hold numbers."
         )

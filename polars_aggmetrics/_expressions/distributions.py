@@ -64,7 +64,7 @@ def entries(column: Column, scale: Scale) -> tuple[list[Column], list[Check]]:
         by_name = pl.Schema(dtype.to_schema())
         found = [(expr.struct.field(n), by_name[n]) for n in field_order(list(by_name), scale)]
     elif isinstance(dtype, pl.Array):
-        found = [(expr.arr.get(place), inner_dtype(dtype)) for place in places]
+        found = [(_entry(expr, place), inner_dtype(dtype)) for place in places]
     elif isinstance(dtype, pl.List):
         found = [(expr.list.get(place, null_on_oob=True), inner_dtype(dtype)) for place in places]
         checks = [Check(pl.when(expr.list.len() != size).then(expr.list.len()), wrong_length)]
@@ -76,6 +76,12 @@ def entries(column: Column, scale: Scale) -> tuple[list[Column], list[Check]]:
             "with one entry per label, such as pl.struct('p_low', 'p_high')."
         )
     return [Column(entry, inner, column.name) for entry, inner in found], checks
+
+
+def _entry(arrays: pl.Expr, place: int) -> pl.Expr:
+    if pl.__version__.startswith(("2.0.", "2.1.")):  # `get` can show what lies under a null row
+        return pl.when(arrays.is_not_null()).then(arrays.arr.get(place))
+    return arrays.arr.get(place)
 
 
 def inner_dtype(dtype: pl.DataType) -> pl.DataType:

@@ -33,6 +33,13 @@ class Column:
 Columns: TypeAlias = Mapping[str, Column]
 
 
+def typed(expr: pl.Expr, dtype: pl.DataType, name: str) -> Column:
+    """Arithmetic on bare literals can leave Polars undecided which kind of number it has."""
+    if dtype == pl.Unknown:
+        return Column(expr.cast(pl.Float64), pl.Float64(), name)
+    return Column(expr, dtype, name)
+
+
 def sides_of(columns: Columns) -> list[Column]:
     """The truth, the prediction and any other prediction."""
     return [columns[name] for name in ("truth", "pred", "other") if name in columns]
@@ -63,7 +70,7 @@ def planned(
 
     def resolve(inputs: list[tuple[pl.Expr, pl.DataType]]) -> pl.Expr:
         columns = {
-            argument: Column(expr, dtype, expr.meta.output_name(raise_if_undetermined=False) or "")
+            argument: typed(expr, dtype, expr.meta.output_name(raise_if_undetermined=False) or "")
             for argument, (expr, dtype) in zip(given, inputs, strict=True)
         }
         suffix, result = build(columns)
