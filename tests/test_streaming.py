@@ -80,6 +80,25 @@ def test_row_by_row_calls_stream(log):
     assert nodes_outside_the_stream(log.select(rows)) == set()
 
 
+def test_no_query_on_a_text_log_holds_its_rows(cli, monkeypatch):
+    random_log(0).with_columns(day=pl.date(2026, 1, 5)).write_csv("log.csv")
+    plans = []
+
+    def watched(run):
+        def method(query, **options):
+            plans.append(query.show_graph(raw_output=True, engine="streaming"))
+            return run(query, **options)
+
+        return method
+
+    for name in ("collect", "collect_batches"):
+        monkeypatch.setattr(pl.LazyFrame, name, watched(getattr(pl.LazyFrame, name)))
+    cli("score log.csv --truth y --pred p --by g --weight w --time day")
+    scans = [plan for plan in plans if "scan[csv]" in plan]
+    assert len(scans) == 2
+    assert not any("in-memory-map" in plan for plan in scans)
+
+
 def test_this_check_sees_a_call_that_holds_rows(log):
     assert nodes_outside_the_stream(log.group_by("g").agg(P.agg.f1("y")))
     assert nodes_outside_the_stream(log.group_by("g").agg(am.f1("pi", "yi", labels=range(33))))

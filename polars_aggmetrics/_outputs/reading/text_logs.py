@@ -32,7 +32,7 @@ class Roles:
 
 @dataclass(frozen=True)
 class _Survey:
-    distinct: dict[str, list[str]]
+    distinct: dict[str, set[str]]
     mark: str
     lists: set[str]
     steps: bool
@@ -76,16 +76,24 @@ def _survey(table: TextTable, roles: Roles) -> _Survey:
     questions += [each for name in roles.numbers for each in values.decimal_evidence(pl.col(name))]
     questions += [pl.col(name).str.starts_with("[").any() for name in roles.numbers]
     questions += [(time.str.contains(r"^-?\d+$") | time.is_in(values.MISSING)).all()]
+    numbered = [question.alias(str(place)) for place, question in enumerate(questions)]
+    distinct: dict[str, set[str]] = {name: set() for name in named}
+    evidence: list[list[str | None]] = []
+    lists: set[str] = set()
+    steps = True
     with reading(table.path, "a table"):
-        numbered = (question.alias(str(place)) for place, question in enumerate(questions))
-        answers = iter(table.frame.select(numbered).collect(engine="streaming").row(0))
-    distinct = {name: next(answers) for name in named}
-    evidence = [[next(answers) for _ in range(3)] for _ in roles.numbers]
-    lists = {name for name in roles.numbers if next(answers)}
-    for name in roles.labels:
-        limit_classes(len(distinct[name]), f"column {name!r}")
+        # Batch by batch: as one query, the lists of distinct values would hold the whole file.
+        for batch in table.frame.collect_batches():
+            answers = iter(batch.select(numbered).row(0))
+            for name in named:
+                distinct[name].update(next(answers))
+            evidence += [[next(answers) for _ in range(3)] for _ in roles.numbers]
+            lists |= {name for name in roles.numbers if next(answers)}
+            steps &= bool(next(answers))
+            for name in roles.labels:
+                limit_classes(len(distinct[name]), f"column {name!r}")
     labels = [text for name in roles.labels for text in distinct[name]]
     mark = roles.decimal or values.decimal_mark(
         [*evidence, values.evidence_of(labels)], table.separator, table.path
     )
-    return _Survey(distinct, mark, lists, bool(next(answers)))
+    return _Survey(distinct, mark, lists, steps)
