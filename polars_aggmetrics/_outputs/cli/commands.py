@@ -45,6 +45,8 @@ def command(options: str) -> Callable[[Callable[[Job], None]], None]:
 
     def register(body: Callable[[Job], None]) -> None:
         def run(**flags: Any) -> None:
+            # Cells read as text take many times their size on disk, so read little at a time.
+            os.environ.setdefault("POLARS_CSV_CHUNK_SIZE", "500000")
             with _plain_errors(), tempfile.TemporaryDirectory() as scratch:
                 job = Job(settings_from(flags), Path(scratch))
                 body(job)
