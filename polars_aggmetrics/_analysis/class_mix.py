@@ -10,8 +10,9 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import polars as pl
 
-from .._counts.cells import Cells, Floats, joined
-from .._counts.pooling import side_by_side
+from .._counts.aligning import side_by_side
+from .._counts.arrays import Floats
+from .._counts.cells import Cells, joined
 from .._counts.scoring import Scorecard, nullable
 from .._counts.table import (
     CROSS,

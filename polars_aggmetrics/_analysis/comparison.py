@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from .._counts.aligning import side_by_side
+from .._counts.arrays import Floats
 from .._counts.cell_sums import CellSums
-from .._counts.cells import Cells, Floats, cells_of, joined
-from .._counts.pooling import side_by_side
+from .._counts.cells import Cells, cells_of, joined
 from .._counts.scoring import BATCH, Scorecard, nullable
 from .._counts.table import BASELINE, PRED, ROWS, SEGMENT, TRUTH, CountTable
 from .._definitions.costs import Costs
@@ -48,7 +49,7 @@ def paired(
             baseline, candidate = resampler.draw(batch)
             yield segments, candidate - baseline
 
-    ordinal = [getattr(metric, "task", None) == "ordinal" for metric in card.metrics]
+    ordinal = [metric.by_thresholds for metric in card.metrics]
     dominance = {
         each: (_by_thresholds if each else _by_cells)(card, cells) for each in set(ordinal)
     }

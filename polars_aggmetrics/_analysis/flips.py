@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from .._counts.cell_sums import CellSums
-from .._counts.cells import cells_of, grid_for
+from .._counts.cells import cells_of
+from .._counts.grid import grid_for
 from .._counts.long_tables import per_part
 from .._counts.table import CountTable
 from .statistics import benjamini_hochberg, ratio, sign_test

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._counts.cells import Floats
+from .._counts.arrays import Floats
 from .._counts.scoring import Scorecard
 from .._definitions.errors import preview
 from .._definitions.metrics import MeasureMetric

@@ -13,9 +13,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 
+from .._counts.arrays import Floats, Ints
 from .._counts.cell_sums import CellSums, part_position
-from .._counts.cells import Cells, Floats, Grid, Ints, joined
+from .._counts.cells import Cells, joined
+from .._counts.grid import Grid
 from .._counts.scoring import BATCH, Scorecard
 from .._definitions.errors import AggMetricsError, whole_number
 from .._definitions.metrics import MeasureMetric, Metric
@@ -148,6 +151,11 @@ def _focus(metric: Metric, grid: Grid) -> Focus:
     if metric.task == "ordinal":
         place = int(np.searchsorted(grid.steps, place, "right")) - 1
     return (place - 1, place) if 0 < place == len(grid.scale) - 1 else (place, place + 1)
+
+
+def scores(card: Scorecard, level: float | None, seed: int) -> pl.DataFrame:
+    """The scorecard's frame, with intervals if there is a level."""
+    return card.frame() if level is None else card.frame(*intervals(card, level, seed))
 
 
 def intervals(card: Scorecard, level: float, seed: int) -> tuple[Floats, Floats]:

@@ -10,8 +10,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from .._counts.arrays import Floats
 from .._counts.cell_sums import CellSums
-from .._counts.cells import Floats
 from .._counts.scoring import BATCH, Scorecard
 from .._definitions.errors import AggMetricsError
 from .statistics import mean_tail, normal_tail, ratio

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from .._counts.arrays import Floats, Ints, Mask
 from .._counts.cell_sums import CellSums
-from .._counts.cells import Floats, Ints, Mask
 from .._counts.scoring import BATCH, Scorecard, nullable
 from .._counts.table import SEGMENT, CountTable
 from .._definitions.costs import Costs

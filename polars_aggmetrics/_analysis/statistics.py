@@ -8,7 +8,7 @@ from numbers import Real
 import numpy as np
 import polars as pl
 
-from .._counts.cells import Floats
+from .._counts.arrays import Floats
 from .._definitions.errors import AggMetricsError
 
 _MOST_EXACT_TRIALS = 100_000

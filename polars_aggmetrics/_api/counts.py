@@ -12,7 +12,7 @@ import polars as pl
 
 from .._analysis import class_mix, comparison, diagnostics, resampling
 from .._analysis import slices as slicing
-from .._counts import cluster, counting, long_tables, multilabel, pooling, storage
+from .._counts import aligning, cluster, counting, long_tables, multilabel, pooling, storage
 from .._counts.paths import PathLike, Paths, StorageOptions
 from .._counts.scoring import Scorecard
 from .._counts.sources import By, open_source
@@ -172,7 +172,7 @@ class Counts:
             [{'n': 6, 'n_unscored': 0, 'accuracy': 0.5, 'recall[>1]': 0.75}]
         """
         card = Scorecard.of(self._table, metrics, costs, undefined)
-        return card.frame() if ci is None else card.frame(*resampling.intervals(card, ci, seed))
+        return resampling.scores(card, ci, seed)
 
     def confusion(self) -> pl.DataFrame:
         """The keys, `truth`, `pred` and `count`: every cell, in label order."""
@@ -291,7 +291,7 @@ class Counts:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Counts):
             return NotImplemented
-        return pooling.equal(self._table, other._table)
+        return aligning.equal(self._table, other._table)
 
     def __repr__(self) -> str:
         with pl.Config(tbl_hide_dataframe_shape=True):

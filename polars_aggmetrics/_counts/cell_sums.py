@@ -23,7 +23,9 @@ from .._definitions.sums import (
     distance_tally,
     lower_tally,
 )
-from .cells import Cells, Floats, Grid, Ints
+from .arrays import Floats, Ints
+from .cells import Cells
+from .grid import Grid
 
 _STEPS = Rows(pl.col("truth_step"), pl.col("pred_step"), pl.col("cost"))
 _CODES = Rows(pl.col("truth"), pl.col("pred"))

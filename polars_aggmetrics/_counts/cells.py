@@ -1,114 +1,21 @@
-"""A table's scored cells as NumPy arrays, on the labels and prices that a call asks for."""
+"""A table's scored cells as NumPy arrays, coded on a grid."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from .._definitions.costs import (
-    CostMatrix,
-    Costs,
-    check_costs,
-    has_actions,
-    labelled_costs,
-    scales_of,
-)
-from .._definitions.errors import AggMetricsError, preview
-from .._definitions.labels import Scale, limit_classes, missing_scale, same_kind
-from .._definitions.sums import Task
+from .._definitions.errors import AggMetricsError
 from .._expressions.encoding import encode
 from .._expressions.planning import Column
+from .arrays import Floats, Ints
+from .grid import Grid
 from .table import CROSS, PRED, ROWS, SEGMENT, STAKE, STAKE_SQ, TRUTH, WEIGHT, WEIGHT_SQ, CountTable
-
-Floats: TypeAlias = NDArray[np.float64]
-Ints: TypeAlias = NDArray[np.int64]
-Mask: TypeAlias = NDArray[np.bool_]
-
-
-@dataclass(frozen=True)
-class Grid:
-    """The classes that cells are coded on.
-
-    Attributes:
-        scale: The labels.
-        spaced: Whether they are integers that were merely seen, and so are their own scale.
-        prices: The cost of each pair of codes; NaN where the cost matrix has none.
-        priced: The cost matrix's own labels.
-    """
-
-    scale: Scale
-    spaced: bool = False
-    prices: Floats | None = None
-    priced: Scale | None = None
-
-    @cached_property
-    def steps(self) -> Ints:
-        """How far up the scale each class stands."""
-        if self.spaced:
-            first = int(self.scale.labels[0])
-            return np.array([int(label) - first for label in self.scale.labels], np.int64)
-        return np.arange(len(self.scale), dtype=np.int64)
-
-    def scale_of(self, task: Task) -> Scale:
-        """The ordinal task also has a threshold for each integer that nobody used."""
-        if task != "ordinal":
-            return self.scale
-        self.check_ordered("The ordinal task")
-        if not self.spaced:
-            return self.scale
-        first, last = int(self.scale.labels[0]), int(self.scale.labels[-1])
-        limit_classes(last - first + 1, f"the integers from {first} to {last}")
-        return Scale(tuple(range(first, last + 1)))
-
-    def check_ordered(self, metric: str) -> None:
-        if self.scale.ordered:
-            return
-        if self.priced and (actions := [x for x in self.scale.labels if x not in self.priced]):
-            raise AggMetricsError(
-                f"{metric} measures steps between classes, and {preview(actions)} are not classes "
-                "of the cost matrix."
-            )
-        raise missing_scale(f"{metric}, from `am.count`,", self.scale.kind)
-
-
-def grid_for(table: CountTable, costs: Costs | None = None) -> Grid:
-    """Labels that were not declared come from the cost matrix, if there is one."""
-    scale, declared = table.scale, table.declared
-    prices = priced = None
-    if costs is not None:
-        matrix = labelled_costs(check_costs(costs, None), scale if declared else None)
-        own = priced = scales_of(matrix)[0]
-        if scale.labels:
-            same_kind((f"the list of labels {scale}", scale.kind), ("`costs`", own.kind))
-        if not declared and not has_actions(matrix):
-            if strays := [label for label in scale.labels if label not in own]:
-                raise AggMetricsError(
-                    f"`costs` has no prices for the labels {preview(strays)}; its own are {own}."
-                )
-            scale, declared = own, True
-        if any(label not in own and label in matrix.actions for label in scale.labels):
-            scale = replace(scale, ordered=False)  # "send to review" is no grade
-        prices = _prices(matrix, scale)
-    spaced = not declared and scale.kind == "numbers" and bool(scale.labels)
-    if spaced and int(scale.labels[-1]) - int(scale.labels[0]) >= 2**63:
-        return Grid(replace(scale, ordered=False), False, prices, priced)
-    return Grid(scale, spaced, prices, priced)
-
-
-def _prices(matrix: CostMatrix, scale: Scale) -> Floats:
-    limit_classes(len(scale), "the labels to be priced", dense=True)
-    padded = np.pad(matrix.to_numpy(), (0, 1), constant_values=np.nan)
-    rows, columns = (
-        np.array([side.positions.get(label, -1) for label in scale.labels], np.int64)
-        for side in scales_of(matrix)
-    )
-    return padded[np.ix_(rows, columns)]
 
 
 @dataclass(frozen=True)
@@ -238,7 +145,7 @@ def cells_of(table: CountTable, grid: Grid, preds: Sequence[str] = (PRED,)) -> C
     second = sums(WEIGHT_SQ, first)
     staked = sums(STAKE, first), sums(STAKE_SQ, second), sums(CROSS, second)
     cells = Cells(segments, rest.astype(np.int64, copy=False), codes, first, second, *staked)
-    _check_priced(cells, grid)
+    _check_pairs_priced(cells, grid)
     return cells
 
 
@@ -254,7 +161,7 @@ def _sorted(values: Ints, bound: int) -> tuple[Ints, Ints]:
     return (packed >> bits).astype(values.dtype, copy=False), packed & ((1 << bits) - 1)
 
 
-def _check_priced(cells: Cells, grid: Grid) -> None:
+def _check_pairs_priced(cells: Cells, grid: Grid) -> None:
     if grid.prices is None or not np.isnan(grid.prices).any():
         return
     for pred in cells.codes[1:]:

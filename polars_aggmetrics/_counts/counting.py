@@ -124,7 +124,8 @@ def resolve(frame: pl.LazyFrame, expr: pl.Expr) -> Column:
     schema = frame.select(expr).collect_schema()
     if len(schema) != 1:
         raise AggMetricsError(f"Expected one column, but {expr} stands for {schema.names()}.")
-    return typed(expr, schema.dtypes()[0], schema.names()[0])
+    ((name, dtype),) = schema.items()
+    return typed(pl.col(name) if expr.meta.is_column_selection() else expr, dtype, name)
 
 
 def _ordered_by_source(source: Source, request: Request, sides: list[Column]) -> Scale | None:
@@ -197,13 +198,16 @@ def summed(
 ) -> pl.DataFrame:
     """The sums of per-row amounts by keys, provided that no row fails a check."""
     offenders = {f"_offender_{place}": check for place, check in enumerate(checks)}
-    # Worked out ahead of the group-by, so that `w / w.sum()` means the whole table and not a cell.
+    names = frame.select(keys).collect_schema().names()
+    # All are worked out on the frame as given: `w / w.sum()` must mean the whole table and not a
+    # cell, and a selector must not pick up a column of ours.
     rows = frame.with_columns(
+        *keys,
         *(values.alias(name) for name, values in amounts.items()),
         *(check.offender.alias(name) for name, check in offenders.items()),
     )
     sums = [pl.col(*amounts).sum(), *(pl.col(name).max() for name in offenders)]
-    cells = (rows.group_by(keys).agg(sums) if keys else rows.select(sums)).collect(
+    cells = (rows.group_by(names).agg(sums) if names else rows.select(sums)).collect(
         engine="streaming"
     )
     for name, check in offenders.items():

@@ -12,8 +12,10 @@ from .._definitions.measures import Measure, apply, as_measure_fields
 from .._definitions.metrics import ERROR_SIZES
 from .._definitions.parts import CELLS, Parts
 from .._definitions.sums import Task
+from .arrays import Floats
 from .cell_sums import CellSums
-from .cells import Floats, cells_of, grid_for, void_segments
+from .cells import cells_of, void_segments
+from .grid import grid_for
 from .multilabel import LabelSetSums
 from .scoring import nullable
 from .table import CountTable

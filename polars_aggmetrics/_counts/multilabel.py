@@ -20,8 +20,8 @@ from .._expressions.encoding import encode, encode_unlabelled, named
 from .._expressions.indicator_sums import IndicatorSums
 from .._expressions.indicators import Reading, as_list, element_of, is_label_set, scale_of_sides
 from .._expressions.planning import Column
+from .arrays import Floats
 from .cell_sums import Workspace, part_position
-from .cells import Floats
 from .counting import Request, resolve, row_amounts, summed
 from .sources import Source, key_names
 from .table import LABEL, PRED, ROWS, SEGMENT, TRUTH, WEIGHT, CountTable
@@ -49,13 +49,15 @@ def count_label_sets(source: Source, request: Request) -> CountTable:
         for place, part in enumerate(rows.cells[0][: len(scale)]):
             cells |= {(place, *answer): cell for answer, cell in zip(_ANSWERS, part, strict=True)}
         amounts, checks = row_amounts(source.frame, request, rows.scored)
-        frame = source.frame.with_columns(amount.alias(name) for name, amount in amounts.items())
+        segment = pl.struct(request.keys or [pl.lit(0)]).alias(SEGMENT)
+        frame = source.frame.with_columns(segment, **amounts)
         columns = {
             f"{name}{number}": pl.when(cell).then(pl.col(name))
             for number, cell in enumerate(cells.values())
             for name in amounts
         }
-        wide = summed(frame, request.keys, columns, [*rows.checks, *checks])
+        by = [pl.col(SEGMENT).struct.unnest()] if keys else []
+        wide = summed(frame, by, columns, [*rows.checks, *checks])
     labels = scale.series().cast(pl.String) if scale.kind == "text" else scale.series()
     long = pl.concat(
         wide.select(

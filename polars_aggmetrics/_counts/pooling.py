@@ -8,14 +8,12 @@ from datetime import timedelta
 
 import polars as pl
 
-from .._definitions.errors import AggMetricsError, check_columns, preview
-from .._definitions.labels import Scale, as_scale, found_scale, same_kind
+from .._definitions.errors import AggMetricsError, check_columns
+from .._definitions.labels import Scale
 from .._expressions.planning import as_expr
-from .counting import as_labels
-from .dtypes import common_dtype
-from .parquet import conformed
+from .aligning import align
 from .paths import READ_ERRORS, first_line
-from .table import BASELINE, LABEL, PRED, SCORED, SEGMENT, SUMS, TRUTH, CountTable, pool, seen_scale
+from .table import BASELINE, PRED, SEGMENT, TRUTH, CountTable, pool, seen_scale
 
 
 def rollup(table: CountTable, keys: Sequence[str]) -> CountTable:
@@ -92,128 +90,3 @@ def merge(tables: Sequence[CountTable]) -> CountTable:
         table.check_disjoint("merging them")
     first, *_ = aligned = align(tables, "merge")
     return first.with_cells(pl.concat(table.frame for table in aligned), first.keys)
-
-
-def equal(one: CountTable, other: CountTable) -> bool:
-    """Whether they hold the same counts, but for the order in which floats were added."""
-    from polars.testing import assert_frame_equal
-
-    if (one.scale, one.keys, one.window) != (other.scale, other.keys, other.window):
-        return False
-    try:
-        frames = [table.in_order() for table in align([one, other], "compare")]
-        assert_frame_equal(*frames, rel_tol=1e-9, abs_tol=0)
-    except (AggMetricsError, AssertionError):
-        return False
-    return True
-
-
-def side_by_side(one: CountTable, other: CountTable, action: str) -> tuple[CountTable, CountTable]:
-    """Both on the same labels and the same segments, of which either may have empty ones."""
-    one, other = align([one, other], action)
-
-    def padded(table: CountTable, by: CountTable) -> CountTable:
-        empty = by.frame.with_columns(
-            pl.lit(0, dtype).alias(name) for name, dtype in by.frame.schema.items() if name in SUMS
-        )
-        return table.with_cells(pl.concat([table.frame, empty]), table.keys)
-
-    return padded(one, other), padded(other, one)
-
-
-def align(tables: Sequence[CountTable], action: str) -> list[CountTable]:
-    """The tables with the same labels, columns and dtypes, or an error that says what differs."""
-    first = tables[0]
-    for table in tables[1:]:
-        for what, mine, theirs in (
-            ("keys", sorted(first.keys), sorted(table.keys)),
-            ("tasks", _task(first), _task(table)),
-            ("weighting", _weighting(first), _weighting(table)),
-        ):
-            if mine != theirs:
-                raise AggMetricsError(
-                    f"Cannot {action} counts with different {what}: {mine} and {theirs}."
-                )
-    scale, declared = _common_scale(tables, action)
-    frames = [_on_scale(table, scale, action) if declared else table.frame for table in tables]
-    if first.multilabel:
-        frames = [
-            _with_absent_labels(f, t.scale, scale) for f, t in zip(frames, tables, strict=True)
-        ]
-    schema = {name: _common_dtype(frames, name, action) for name in first.frame.columns}
-    return [
-        replace(
-            table,
-            frame=frame.with_columns(conformed(frame.schema, schema)).select(*schema),
-            keys=first.keys,
-            scale=scale,
-            declared=declared,
-        )
-        for table, frame in zip(tables, frames, strict=True)
-    ]
-
-
-def _task(table: CountTable) -> str:
-    return "multilabel" if table.multilabel else "single-label"
-
-
-def _weighting(table: CountTable) -> str:
-    return ("weighted" if table.weighted else "unweighted") + (" with stakes" * table.staked)
-
-
-def _common_scale(tables: Sequence[CountTable], action: str) -> tuple[Scale, bool]:
-    scales = [table.scale for table in tables if table.scale.labels]
-    same_kind(*((f"the list of labels {scale}", scale.kind) for scale in scales))
-    declared = list(dict.fromkeys(table.scale for table in tables if table.declared))
-    if len(declared) > 1:
-        raise AggMetricsError(
-            f"Cannot {action} counts with different labels: {declared[0]} and {declared[1]}."
-        )
-    if declared:
-        return declared[0], True
-    united = found_scale(label for scale in scales for label in scale.labels)
-    if united.labels:
-        as_scale(united.labels, "the merged labels")
-    return united, False
-
-
-def _on_scale(table: CountTable, scale: Scale, action: str) -> pl.DataFrame:
-    if table.declared and table.scale.dtype == scale.dtype and not table.frame.is_empty():
-        return table.frame
-    if strays := [label for label in table.scale.labels if label not in scale]:
-        raise AggMetricsError(
-            f"Cannot {action} counts with different labels: {preview(strays)} of one are not "
-            f"among the other's {scale}."
-        )
-    frame = table.frame.with_columns(
-        pl.lit(None).alias(name) for name in table.label_columns if _is_blank(table.frame[name])
-    )
-    return as_labels(frame, {name: name.strip("_") for name in table.label_columns}, scale)
-
-
-def _with_absent_labels(frame: pl.DataFrame, own: Scale, scale: Scale) -> pl.DataFrame:
-    """A label that no set of a multilabel table holds is a true negative in each scored row."""
-    absent = [label for label in scale.labels if label not in own]
-    if not absent:
-        return frame
-    rows = frame.filter(pl.col(LABEL).is_null(), SCORED).drop(LABEL)
-    added = rows.join(pl.DataFrame({LABEL: absent}), how="cross")
-    negatives = added.with_columns(pl.lit(False).alias(name) for name in (TRUTH, PRED))
-    known = frame.cast({LABEL: added.schema[LABEL]}) if _is_blank(frame[LABEL]) else frame
-    keys = [name for name in frame.columns if name not in SUMS]
-    return pool(pl.concat([known, negatives.select(frame.columns)], how="vertical_relaxed"), keys)
-
-
-def _is_blank(values: pl.Series) -> bool:
-    return values.null_count() == len(values)
-
-
-def _common_dtype(frames: Sequence[pl.DataFrame], name: str, action: str) -> pl.DataType:
-    dtypes = [frame.schema[name] for frame in frames if not _is_blank(frame[name])]
-    dtype = common_dtype(dtypes or [frames[0].schema[name]])
-    if dtype is None:
-        raise AggMetricsError(
-            f"Cannot {action} counts whose keys or labels differ in kind: {name!r} has the dtypes "
-            f"{preview(dict.fromkeys(dtypes))}."
-        )
-    return dtype

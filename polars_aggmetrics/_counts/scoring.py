@@ -16,8 +16,10 @@ from .._definitions.metrics import Metric
 from .._definitions.names import MetricSpecs, as_metrics, default_names
 from .._definitions.parts import Parts
 from .._definitions.sums import Task
+from .arrays import Floats
 from .cell_sums import CellSums
-from .cells import Cells, Floats, Grid, cells_of, grid_for, void_segments
+from .cells import Cells, cells_of, void_segments
+from .grid import Grid, grid_for
 from .multilabel import LabelSetSums
 from .table import CountTable
 
@@ -72,7 +74,7 @@ class Scorecard:
 
     @property
     def parts_per_segment(self) -> int:
-        ordinal = any(getattr(metric, "task", None) == "ordinal" for metric in self.metrics)
+        ordinal = any(metric.by_thresholds for metric in self.metrics)
         return len(self.grid.scale_of("ordinal" if ordinal else "multiclass"))
 
     def part_batches(self, task: Task) -> Iterator[tuple[int, Parts[Floats]]]:

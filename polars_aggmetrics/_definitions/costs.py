@@ -300,13 +300,17 @@ def labelled_costs(costs: CostMatrix | Floats, implied: Scale | None) -> CostMat
     return CostMatrix(costs, implied.labels if implied else range(len(costs)))
 
 
-def _reordered(costs: CostMatrix, scale: Scale) -> CostMatrix:
-    if scale == costs._scale:
-        return costs
+def check_priced(costs: CostMatrix, scale: Scale) -> None:
     if missing := [label for label in scale.labels if label not in costs._scale]:
         raise AggMetricsError(
             f"`costs` has no prices for the labels {preview(missing)}; its own are {costs._scale}."
         )
+
+
+def _reordered(costs: CostMatrix, scale: Scale) -> CostMatrix:
+    if scale == costs._scale:
+        return costs
+    check_priced(costs, scale)
     places = [costs._scale.positions[label] for label in scale.labels]
     if costs._actions:
         return CostMatrix._on(costs._values[places], scale, costs.actions)

@@ -72,6 +72,12 @@ class Scale:
     def series(self) -> pl.Series:
         return pl.Series("label", self.labels, dtype=self.dtype, strict=False)
 
+    def thresholds(self, asker: str) -> range:
+        """The place of each label that has another above it. There must be one."""
+        if len(self) < 2:
+            raise AggMetricsError(f"{asker} needs at least two labels, got {self}.")
+        return range(len(self) - 1)
+
     def position(self, label: object, argument: str) -> int:
         """The place of a label that the caller named in `argument`."""
         if label not in self:

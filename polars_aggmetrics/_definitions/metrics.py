@@ -20,7 +20,10 @@ from .sums import TASKS, LabelSums, Loss, Rows, Sums, Task
 
 @dataclass(frozen=True)
 class MatrixMetric:
-    """A metric of single-label rows. With a `loss` and no `formula`, the mean of that loss."""
+    """A metric of whole rows. With a `loss` and no `formula`, the mean of that loss.
+
+    Only a metric with `of_any` also takes label sets.
+    """
 
     name: str
     greater_is_better: bool
@@ -29,10 +32,19 @@ class MatrixMetric:
     formula: Callable[[LabelSums], pl.Expr] | None = None
     ordered: bool = False
     priced: bool = False
+    of_any: Callable[[Sums], pl.Expr] | None = None
+
+    by_thresholds = False
+
+    @property
+    def task(self) -> Task:
+        if self.of_any:
+            return "multilabel"
+        return "ordinal" if self.ordered else "multiclass"
 
     def value(self, sums: Sums, undefined: Undefined) -> pl.Expr:
-        if self.name == "subset_accuracy":
-            return sums.share_exact()
+        if self.of_any:
+            return self.of_any(sums)
         if not isinstance(sums, LabelSums):
             raise AggMetricsError(
                 f"{self.name} needs one true and one predicted class per row. For label sets use "
@@ -64,6 +76,8 @@ class MeasureMetric:
     @property
     def ordered(self) -> bool:
         return self.task == "ordinal"
+
+    by_thresholds = ordered
 
     def value(self, sums: Sums, undefined: Undefined) -> pl.Expr:
         if self.average is None:
@@ -129,7 +143,7 @@ MATRIX_METRICS = {
     metric.name: metric
     for metric in (
         MatrixMetric("accuracy", True, _SHARE, _right),
-        MatrixMetric("subset_accuracy", True, _SHARE, _right),
+        MatrixMetric("subset_accuracy", True, _SHARE, _right, of_any=lambda s: s.share_exact()),
         MatrixMetric("mae", False, _STEPS, lambda rows: rows.gap.abs(), ordered=True),
         MatrixMetric("macro_mae", False, _STEPS, formula=_macro_mae, ordered=True),
         MatrixMetric(

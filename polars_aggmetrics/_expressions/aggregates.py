@@ -47,14 +47,6 @@ def sums_for(
     return IndicatorSums(columns, scale, task, reading)
 
 
-def task_of(metric: Metric) -> Task:
-    if isinstance(metric, MeasureMetric):
-        return metric.task
-    if metric.name == "subset_accuracy":
-        return "multilabel"
-    return "ordinal" if metric.ordered else "multiclass"
-
-
 def score(
     pred: pl.Expr,
     truth: IntoExpr,
@@ -69,14 +61,13 @@ def score(
     """A metric that needs no costs."""
     declared = optional_scale(labels)
     as_undefined(undefined)
-    task = task_of(metric)
-    reading.check(task)
+    reading.check(metric.task)
     if isinstance(metric, MeasureMetric) and metric.part is not None and declared:
         declared.position(metric.part, "`positive`")
 
     def build(columns: Columns) -> tuple[str, pl.Expr]:
         chosen = metric if average_given else _positive_if_boolean(metric, columns, declared)
-        sums = sums_for(columns, declared, task, reading, chosen.name)
+        sums = sums_for(columns, declared, metric.task, reading, chosen.name)
         return chosen.name, sums.guarded(nan_to_null(chosen.value(sums, undefined)))
 
     return planned(build, {"pred": pred, "truth": truth}, weight=weight)

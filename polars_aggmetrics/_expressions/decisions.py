@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 import polars as pl
 
 from .._definitions.costs import CostMatrix, Costs, check_costs, labelled_costs, scales_of
-from .._definitions.errors import AggMetricsError
 from .._definitions.labels import (
     Labels,
     as_scale,
@@ -34,10 +33,8 @@ def splits(values: pl.Expr, labels: Labels | None) -> pl.Expr:
         scale = declared or implied_scale(column.dtype)
         if scale is None:
             raise missing_scale("splits", kind_of(column.dtype, column.name))
-        if len(scale) < 2:
-            raise AggMetricsError(f"splits needs at least two labels, got {scale}.")
-        encoded = encode(column, scale)
-        above = {f"above_{label}": encoded.code > k for k, label in enumerate(scale.labels[:-1])}
+        thresholds, encoded = scale.thresholds("splits"), encode(column, scale)
+        above = {f"above_{scale.labels[k]}": encoded.code > k for k in thresholds}
         return "splits", guard_rows(pl.when(encoded.present).then(record(above)), encoded.checks)
 
     return planned(build, {"pred": values})

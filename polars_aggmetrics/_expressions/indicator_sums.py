@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import polars as pl
 
-from .._definitions.errors import AggMetricsError
 from .._definitions.labels import Label, Scale
 from .._definitions.parts import CELLS, Parts, binary_parts
 from .._definitions.soft import soft_parts
@@ -24,8 +23,6 @@ class IndicatorSums(Sums):
     """
 
     def __init__(self, columns: Columns, scale: Scale, task: Task, reading: Reading) -> None:
-        if task == "ordinal" and len(scale) < 2:
-            raise AggMetricsError(f"The ordinal task needs at least two labels, got {scale}.")
         self.scale, self._soft = scale, reading.tnorm is not None
         truth_column, *predictions = sides = sides_of(columns)
         if reading.tnorm is not None:

@@ -171,12 +171,13 @@ def degrees(
 ) -> tuple[list[Degree], list[Check]]:
     """Soft labels: the degree to which each row is in each of a task's parts."""
     size = len(scale)
+    thresholds = scale.thresholds("The ordinal task") if task == "ordinal" else ()
     if task == "multilabel":
         values, checks = memberships(column, scale, reading)
     elif column.dtype.is_nested() or (column.dtype.is_float() and scale == BOOLEAN):
         given = distribution(column, scale)
         if task == "ordinal":
-            sides = ((range(k + 1, size), range(k + 1)) for k in range(size - 1))
+            sides = ((range(k + 1, size), range(k + 1)) for k in thresholds)
             return [
                 Degree(*(pl.when(given.present).then(given.mass(s).clip(0, 1)) for s in pair))
                 for pair in sides
@@ -187,6 +188,6 @@ def degrees(
         hard = encode(column, scale)
         values, checks = [hard.code == k for k in range(size)], hard.checks
         if task == "ordinal":
-            values = [hard.code > k for k in range(size - 1)]
+            values = [hard.code > k for k in thresholds]
     floats = [value.cast(pl.Float64) for value in values]
     return [Degree(value, 1 - value) for value in floats], checks

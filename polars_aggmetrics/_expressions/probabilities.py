@@ -66,11 +66,9 @@ def brier(forecast: Forecast) -> pl.Expr:
 
 
 def ranked_probability_score(forecast: Forecast) -> pl.Expr:
-    steps = len(forecast.scale) - 1
-    if not steps:
-        raise AggMetricsError(f"A ranked score needs at least two labels, got {forecast.scale}.")
-    gaps = (forecast.given.mass(range(k + 1)) - (forecast.truth <= k) for k in range(steps))
-    return pl.sum_horizontal(gap**2 for gap in gaps) / steps
+    thresholds = forecast.scale.thresholds("A ranked score")
+    gaps = (forecast.given.mass(range(k + 1)) - (forecast.truth <= k) for k in thresholds)
+    return pl.sum_horizontal(gap**2 for gap in gaps) / len(thresholds)
 
 
 def in_top(k: int) -> Callable[[Forecast], pl.Expr]:
@@ -147,12 +145,9 @@ def calibration(
     def build(columns: Columns) -> tuple[str, pl.Expr]:
         forecast = Forecast(columns, declared, "calibration")
         given, size = forecast.given, len(forecast.scale)
-        if ordinal and size < 2:
-            raise AggMetricsError(f"Thresholds need at least two labels, got {forecast.scale}.")
         if ordinal:
-            parts = {
-                k: (given.mass(range(k + 1, size)), forecast.truth > k) for k in range(size - 1)
-            }
+            thresholds = forecast.scale.thresholds("The ordinal task")
+            parts = {k: (given.mass(range(k + 1, size)), forecast.truth > k) for k in thresholds}
         else:
             first = 1 if forecast.single else 0
             parts = {k: (given.columns[k], forecast.truth == k) for k in range(first, size)}

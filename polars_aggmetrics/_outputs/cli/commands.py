@@ -132,12 +132,8 @@ def score(job: Job) -> None:
     def work() -> pl.DataFrame:
         table = job.count()
         undefined: Any = s.undefined or "exclude"
-        card = Scorecard.of(table, s.metric, job.costs(table), undefined)
-        return (
-            card.frame()
-            if s.ci is None
-            else card.frame(*resampling.intervals(card, s.ci, s.seed or 0))
-        )
+        card = Scorecard.of(table, s.metric, job.scheme.costs(table), undefined)
+        return resampling.scores(card, s.ci, s.seed or 0)
 
     _emit(job, work)
 
@@ -163,9 +159,11 @@ def compare(job: Job) -> None:
     def work() -> pl.DataFrame:
         table = job.count(paired=True)
         if reference is None:
-            return comparison.paired(table, s.metric, job.costs(table), _level(job), s.seed or 0)
+            return comparison.paired(
+                table, s.metric, job.scheme.costs(table), _level(job), s.seed or 0
+            )
         before = reference.count()
-        costs = job.costs(table, before)
+        costs = job.scheme.costs(table, before)
         return comparison.unpaired(before, table, s.metric, costs, _level(job), s.seed or 0)
 
     _emit(job, work)
@@ -175,14 +173,14 @@ def compare(job: Job) -> None:
 def slices(job: Job) -> None:
     """Find the values of the --by keys, and their combinations, that are really worse."""
     s = job.settings
-    metric, *more = s.metric or ["mean_cost" if job.priced else "accuracy"]
+    metric, *more = s.metric or ["mean_cost" if job.scheme.priced else "accuracy"]
     if more:
         job.warnings.append(f"Slices are searched on one metric; using the first, {metric}.")
 
     def work() -> pl.DataFrame:
         table = job.count()
         depth, fdr = 2 if s.depth is None else s.depth, 0.05 if s.fdr is None else s.fdr
-        found = slicing.slices(table, metric, job.costs(table), depth, fdr)
+        found = slicing.slices(table, metric, job.scheme.costs(table), depth, fdr)
         if found.is_empty():
             job.warnings.append(f"No slice is worse than the rest in {metric}, beyond chance.")
         return found.drop(table.keys) if format_for(s.format, s.output) == "table" else found
@@ -207,7 +205,7 @@ def gate(job: Job) -> None:
         table, other = job.count(paired=True), job.reference()
         before = other.count() if other else None
         segments = table.keys if job.stored and not asked else asked
-        result = judge(rules, table, before, job.costs(table, before), s.seed or 0, segments)
+        result = judge(rules, table, before, job.scheme.costs(table, before), s.seed or 0, segments)
     if s.junit:
         result.write_junit(s.junit)
     checks = result.checks.drop("value", "low", "high") if form == "table" else result.checks
@@ -228,7 +226,7 @@ def report(job: Job) -> None:
         before = reference.count() if reference else None
         study = Study(
             table,
-            job.costs(table, before),
+            job.scheme.costs(table, before),
             s.metric,
             _level(job),
             s.seed or 0,

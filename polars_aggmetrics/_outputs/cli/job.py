@@ -1,4 +1,4 @@
-"""From a command's settings to counts and costs."""
+"""From a command's settings to its counts."""
 
 from __future__ import annotations
 
@@ -11,22 +11,20 @@ import polars as pl
 
 from ..._analysis.statistics import probability
 from ..._counts import pooling, storage
-from ..._counts.cells import grid_for
 from ..._counts.counting import Request, count_rows, resolve
 from ..._counts.sources import Source
 from ..._counts.table import CountTable
-from ..._definitions.costs import CostMatrix, check_costs, has_actions, scales_of
+from ..._definitions.costs import CostMatrix, has_actions
 from ..._definitions.errors import AggMetricsError
-from ..._definitions.labels import Scale, as_scale, implied_scale, kind_of, missing_scale
+from ..._definitions.labels import Scale, kind_of
 from ..._definitions.names import check_names
 from ..._expressions import decisions
-from ..._expressions.distributions import scale_of_entries
 from ..reading import values
-from ..reading.cost_files import read_costs
-from ..reading.delimited import TextTable, rows_of
+from ..reading.delimited import TextTable
 from ..reading.logs import are_counts, input_files, open_logs
 from ..reading.text_logs import Roles, typed
 from .periods import period
+from .scheme import Scheme
 from .settings import Settings
 
 
@@ -44,7 +42,7 @@ class Job:
             ((s.over is None) != (s.under is None), "--over and --under go together."),
             (s.costs and s.over is not None, "Give either --costs, or --over and --under."),
             (s.decide and not s.proba, "--decide needs --proba."),
-            (s.decide and not self.priced, "--decide needs --costs, or --over and --under."),
+            (s.decide and not self.scheme.priced, "--decide needs --costs, or --over and --under."),
             (s.every and not s.time, "--every needs --time."),
             (s.baseline and s.reference, "Give either --baseline or --reference."),
             (s.decimal not in (None, ".", ","), "--decimal must be . or ,"),
@@ -55,9 +53,9 @@ class Job:
         if s.ci is not None:
             probability("ci", s.ci)
 
-    @property
-    def priced(self) -> bool:
-        return self.settings.costs is not None or self.settings.over is not None
+    @cached_property
+    def scheme(self) -> Scheme:
+        return Scheme(self.settings, self.scratch)
 
     @cached_property
     def files(self) -> list[str]:
@@ -122,10 +120,7 @@ class Job:
                 raise AggMetricsError(
                     f"These counts were stored without --{flag}; count the logs again."
                 )
-        if self._labels:
-            labels = (
-                self._spelt if table.scale.kind == "text" and table.scale.labels else self._labels
-            )
+        if labels := self.scheme.labels_like(table.scale):
             table = pooling.with_labels(table, labels)
         if s.by or s.total:
             table = pooling.rollup(table, self.keys)
@@ -137,50 +132,14 @@ class Job:
 
     def count_decisions(self) -> CountTable | None:
         """In total, the predictions as baseline and the cheapest decisions as candidate."""
-        if self.stored or not self.settings.proba or not self.priced or has_actions(self._matrix()):
+        if (
+            self.stored
+            or not self.settings.proba
+            or not self.scheme.priced
+            or has_actions(self._matrix())
+        ):
             return None
         return self._count([], self._prediction(decide=True), self._prediction(decide=False))
-
-    def costs(self, table: CountTable, other: CountTable | None = None) -> CostMatrix | None:
-        """The prices, for the labels of these counts and of any that they are compared with."""
-        if self._cost_file or not self.priced:
-            return self._cost_file
-        if other is not None:
-            table = pooling.align([pooling.rollup(each, []) for each in (table, other)], "compare")[
-                0
-            ]
-        if not table.scale.ordered:
-            raise missing_scale("Pricing by --over and --under", table.scale.kind)
-        return self._by_steps(grid_for(table).scale_of("ordinal") or Scale((0,)))
-
-    def _by_steps(self, scale: Scale) -> CostMatrix:
-        over, under = self.settings.over or 0, self.settings.under or 0
-        return CostMatrix.asymmetric(scale.labels, over=over, under=under)
-
-    @cached_property
-    def _spelt(self) -> Scale:
-        _, texts = next(rows_of(self.settings.labels or "", ","), (0, []))
-        return as_scale(texts, "--labels")
-
-    @cached_property
-    def _labels(self) -> Scale | None:
-        if self.settings.labels is None:
-            return None
-        texts = [str(label) for label in self._spelt.labels]
-        try:
-            meanings = values.label_meanings(texts, ".", None, "--labels")
-        except AggMetricsError:  # they are declared, so any mix of spellings is just text
-            return self._spelt
-        return (
-            as_scale([meanings[t] for t in texts], "--labels")
-            if len(meanings) == len(texts)
-            else self._spelt
-        )
-
-    @cached_property
-    def _cost_file(self) -> CostMatrix | None:
-        s = self.settings
-        return read_costs(s.costs, self._labels, s.decimal, self.scratch) if s.costs else None
 
     @cached_property
     def _proba(self) -> list[str]:
@@ -188,16 +147,13 @@ class Job:
 
     @cached_property
     def _source(self) -> Source:
-        s, matrix = self.settings, self._cost_file
-        priced = list(dict.fromkeys([*matrix.labels, *matrix.actions])) if matrix else None
+        s = self.settings
         roles = Roles(
             list(filter(None, [s.truth, s.pred, s.baseline])),
             list(filter(None, [s.weight, s.stake, *self._proba])),
             [key for key in self.keys if key != s.time],
             s.time,
-            self._labels.labels
-            if self._labels and not (matrix and has_actions(matrix))
-            else priced,
+            self.scheme.expected(),
             s.decimal,
         )
         source = open_logs(self.files, roles, self.scratch)
@@ -218,27 +174,13 @@ class Job:
         return pl.col(self._proba[0]) if len(self._proba) == 1 else pl.struct(self._proba)
 
     def _scale_of_probabilities(self) -> Scale:
-        frame = self._source.frame
-        truth, proba = (
-            resolve(frame, pl.col(self.settings.truth or "")),
-            resolve(frame, self._probabilities()),
+        columns = pl.col(self.settings.truth or ""), self._probabilities()
+        return self.scheme.scale_of_probabilities(
+            *(resolve(self._source.frame, c) for c in columns)
         )
-        priced = scales_of(self._cost_file)[0] if self._cost_file else None
-        scale = self._labels or implied_scale(truth.dtype)
-        if scale is None and priced and (priced.ordered or isinstance(proba.dtype, pl.Struct)):
-            scale = priced
-        scale = scale or scale_of_entries(proba, kind_of(truth.dtype, truth.name))
-        if scale is None and proba.dtype.is_float() and truth.dtype.is_numeric():
-            scale = Scale((0, 1))
-        if scale is None:
-            raise AggMetricsError("--proba needs --labels, in the order of the probabilities.")
-        return scale
 
     def _matrix(self) -> CostMatrix:
-        scale = self._scale_of_probabilities()
-        matrix = check_costs(self._cost_file, scale) if self._cost_file else self._by_steps(scale)
-        assert isinstance(matrix, CostMatrix)
-        return matrix
+        return self.scheme.costs_on(self._scale_of_probabilities())
 
     def _prediction(self, *, decide: bool) -> pl.Expr:
         if decide:
@@ -253,7 +195,7 @@ class Job:
         keys = [period(key, schema[key], s.every) if key == s.time else pl.col(key) for key in by]
         columns = {"truth": pl.col(s.truth or ""), "baseline": baseline, "pred": pred}
         sides = {name: column for name, column in columns.items() if column is not None}
-        request = Request.of(sides, keys, self._classes(), s.weight, s.stake)
+        request = Request.of(sides, keys, self.scheme.classes(), s.weight, s.stake)
         table = count_rows(source, request)
         if not table.declared:
             values.check_spelling(table.scale.labels, "The data")
@@ -263,11 +205,3 @@ class Job:
                     f"{pair[0]!r} and {pair[1]!r} are separate segments of {key!r}."
                 )
         return table
-
-    def _classes(self) -> Sequence[object] | None:
-        """The declared labels, which must also admit any actions that were decided on."""
-        matrix = self._cost_file
-        if matrix and has_actions(matrix) and (self._labels or self.settings.decide):
-            labels = self._labels.labels if self._labels else matrix.labels
-            return list(dict.fromkeys([*labels, *matrix.actions]))
-        return self._labels.labels if self._labels else None

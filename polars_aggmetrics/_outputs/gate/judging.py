@@ -92,7 +92,7 @@ class _Judge:
         bounds = [
             f"{sign} {at:g}" for sign, at in ((">=", least), ("<=", most)) if math.isfinite(at)
         ]
-        scores = card.frame(*resampling.intervals(card, self.level, self.seed))
+        scores = resampling.scores(card, self.level, self.seed)
         demand = f"{card.metrics[0].name} {' and '.join(bounds)}"
         yield from self._within(demand, table.keys, scores, scores.columns[-3:], least, most)
 

@@ -82,7 +82,7 @@ class Study:
 
     def scores(self, table: CountTable, metrics: Sequence[str]) -> pl.DataFrame:
         card = Scorecard.of(table, metrics, self.costs)
-        return card.frame(*resampling.intervals(card, self.level, self.seed))
+        return resampling.scores(card, self.level, self.seed)
 
     @cached_property
     def overall(self) -> pl.DataFrame:
