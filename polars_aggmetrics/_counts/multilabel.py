@@ -17,7 +17,7 @@ from .._definitions.labels import Label, Scale, found_scale, limit_classes, miss
 from .._definitions.parts import Parts
 from .._definitions.sums import PartsValue, Sums, Task
 from .._expressions.encoding import encode, encode_unlabelled, named
-from .._expressions.indicator_sums import IndicatorSums
+from .._expressions.indicator_sums import IndicatorSums, is_exact, row_cells
 from .._expressions.indicators import Reading, as_list, element_of, is_label_set, scale_of_sides
 from .._expressions.planning import Column
 from .arrays import Floats
@@ -26,6 +26,7 @@ from .counting import Request, resolve, row_amounts, summed
 from .sources import Source, key_names
 from .table import LABEL, PRED, ROWS, SEGMENT, TRUTH, WEIGHT, CountTable
 
+_EXACT = "_exact"
 _ANSWERS = Parts((True, True), (False, True), (True, False), (False, False))
 
 
@@ -41,16 +42,20 @@ def count_label_sets(source: Source, request: Request) -> CountTable:
         counted = scale or Scale(("",) if _holds_text(sides) else (0,))
         reading = Reading(request.threshold)
         rows = IndicatorSums({"truth": truth, "pred": pred}, counted, "multilabel", reading)
+        exact = pl.col(_EXACT)
         cells: dict[tuple[int | None, bool | None, bool | None], pl.Expr] = {
-            (None, True, True): rows.exact,
-            (None, True, False): ~rows.exact,
-            (None, None, None): ~rows.scored,
+            (None, True, True): exact,
+            (None, True, False): ~exact,
+            (None, None, None): exact.is_null(),
         }
-        for place, part in enumerate(rows.cells[0][: len(scale)]):
+        parts = row_cells(pl.col(TRUTH), pl.col(PRED), len(counted))
+        for place, part in enumerate(parts[: len(scale)]):
             cells |= {(place, *answer): cell for answer, cell in zip(_ANSWERS, part, strict=True)}
         amounts, checks = row_amounts(source.frame, request, rows.scored)
         segment = pl.struct(request.keys or [pl.lit(0)]).alias(SEGMENT)
-        frame = source.frame.with_columns(segment, **amounts)
+        read = {name: side.whole for name, side in zip((TRUTH, PRED), rows.sides, strict=True)}
+        frame = source.frame.with_columns(segment, **read, **amounts)
+        frame = frame.with_columns(is_exact(parts).alias(_EXACT))
         columns = {
             f"{name}{number}": pl.when(cell).then(pl.col(name))
             for number, cell in enumerate(cells.values())

@@ -2,94 +2,103 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
 import polars as pl
 
 from .._definitions.labels import Label, Scale
-from .._definitions.parts import CELLS, Parts, binary_parts
+from .._definitions.parts import CELLS, Parts, binary_parts, field, record
 from .._definitions.soft import soft_parts
 from .._definitions.sums import PartsValue, Sums, Task, weighted_mean
 from .checks import Weighting, guard_groups
-from .indicators import CRISP, Reading, degrees, memberships
+from .indicators import CRISP, Members, Reading, degrees, memberships, spread
 from .planning import Columns, let, sides_of
-from .tallies import streamed
+from .tallies import confusions, streamed, sum_by_position
+
+RowCells: TypeAlias = Sequence[Parts[pl.Expr]]
+"""Per part, a row's share of the four cells."""
 
 
 class IndicatorSums(Sums):
     """`Sums` of the columns `truth` and `pred`, over the entries that every side observes.
 
     Attributes:
-        cells: Per prediction and part, each row's share of the four cells.
+        sides: The truth and each prediction.
         scored: Whether a row has any observed entry.
     """
 
     def __init__(self, columns: Columns, scale: Scale, task: Task, reading: Reading) -> None:
-        self.scale, self._soft = scale, reading.tnorm is not None
-        truth_column, *predictions = sides = sides_of(columns)
-        if reading.tnorm is not None:
-            soft = [degrees(side, scale, task, reading) for side in sides]
-            (true, _), *others = soft
-            self.cells = [
-                [soft_parts(t, p, reading.tnorm) for t, p in zip(true, predicted, strict=True)]
-                for predicted, _ in others
-            ]
-            values, checks = (
-                [[degree.yes for degree in each] for each, _ in soft],
-                [c for _, c in soft],
-            )
+        self.scale = scale
+        self._soft: RowCells | None = None
+        truth, *predictions = sides_of(columns)
+        if reading.tnorm is None:
+            self.sides = [memberships(truth, scale, CRISP)]
+            self.sides += [memberships(side, scale, reading) for side in predictions]
         else:
-            crisp = [memberships(truth_column, scale, CRISP)]
-            crisp += [memberships(side, scale, reading) for side in predictions]
-            values, checks = [each for each, _ in crisp], [c for _, c in crisp]
-            self.cells = [list(map(binary_parts, values[0], each)) for each in values[1:]]
-        self._observed = [
-            pl.all_horizontal(value.is_not_null() for value in part)
-            for part in zip(*values, strict=True)
-        ]
-        self.scored = pl.any_horizontal(self._observed)
+            soft = [degrees(side, scale, task, reading) for side in (truth, *predictions)]
+            self.sides = [Members.of([d.yes for d in each], checks) for each, checks in soft]
+            pairs = zip(soft[0][0], soft[1][0], strict=True)
+            self._soft = [soft_parts(t, p, reading.tnorm) for t, p in pairs]
+        known = zip(*(side.known for side in self.sides), strict=True)
+        self.scored = pl.any_horizontal(map(pl.all_horizontal, known))
         self.weighting = Weighting(self.scored, columns.get("weight"))
-        self.checks = [check for each in [*checks, self.weighting.checks] for check in each]
+        self.checks = [check for side in self.sides for check in side.checks]
+        self.checks += self.weighting.checks
 
     def guarded(self, value: pl.Expr) -> pl.Expr:
         return guard_groups(value, self.checks)
 
     def parts(self, task: Task, only: Label | None = None) -> pl.Expr:
-        chosen = self.cells[0]
+        chosen = slice(None)
         if only is not None:
-            chosen = [chosen[self.scale.position(only, "`positive`")]]
-        add = self.weighting.total if self._soft else self.weighting.count
-        return streamed([dict(zip(CELLS, map(add, part), strict=True)) for part in chosen])
+            place = self.scale.position(only, "`positive`")
+            chosen = slice(place, place + 1)
+        if self._soft is None:
+            truth, pred = (side.values[chosen] for side in self.sides[:2])
+            return confusions(list(zip(truth, pred, strict=True)), self.weighting)
+        sums = (map(self.weighting.total, part) for part in self._soft[chosen])
+        return streamed([dict(zip(CELLS, each, strict=True)) for each in sums])
 
     def errors_of_both(self) -> pl.Expr:
         """A list with each label's `fp1, fn1, fp2, fn2`, for the two predictions."""
-        return streamed(
-            [
-                {
-                    f"{cell}{model}": self.weighting.count(getattr(cells[place], cell) & observed)
-                    for model, cells in enumerate(self.cells, 1)
-                    for cell in ("fp", "fn")
-                }
-                for place, observed in enumerate(self._observed)
-            ]
-        )
+        truth, *models = self.sides
+        names = [f"{cell}{model}" for model in (1, 2) for cell in ("fp", "fn")]
+        lists = []
+        for model, (own, other) in enumerate(zip(models, models[::-1], strict=True), 1):
+            true = (pl.when(k).then(v) for k, v in zip(other.known, truth.values, strict=True))
+            counts = confusions(list(zip(true, own.values, strict=True)), self.weighting)
+            errors = {n: field(n[:2]) if n[2:] == str(model) else pl.lit(0.0) for n in names}
+            lists.append(counts.list.eval(record({"position": field("position"), **errors})))
+        return sum_by_position(pl.concat_list(lists), names)
 
     def mean_over_rows(self, task: Task, value: PartsValue) -> pl.Expr:
-        own = [
-            pl.sum_horizontal(cell).cast(pl.Float64) for cell in zip(*self.cells[0], strict=True)
-        ]
-        return mean_of_rows(value, Parts(*own), self.scored, self.weighting)
+        def of_row(cells: RowCells) -> pl.Expr:
+            own = (pl.sum_horizontal(cell).cast(pl.Float64) for cell in zip(*cells, strict=True))
+            return value_of_row(value, Parts(*own))
 
-    @property
-    def exact(self) -> pl.Expr:
-        """Whether a row has no wrong entry."""
-        wrong = pl.any_horizontal((part.fp | part.fn).fill_null(False) for part in self.cells[0])
-        return pl.when(self.scored).then(~wrong)
+        values = self._row_by_row(of_row)
+        return weighted_mean(pl.when(self.scored).then(values), self.weighting.weight)
 
     def share_exact(self) -> pl.Expr:
-        return weighted_mean(self.exact, self.weighting.weight)
+        return weighted_mean(self._row_by_row(is_exact), self.weighting.weight)
+
+    def _row_by_row(self, body: Callable[[RowCells], pl.Expr]) -> pl.Expr:
+        if self._soft is not None:
+            return body(self._soft)
+        truth, pred = (side.whole for side in self.sides[:2])
+        return let(lambda t, p: body(row_cells(t, p, len(self.scale))), t=truth, p=pred)
 
 
-def mean_of_rows(
-    value: PartsValue, own: Parts[pl.Expr], scored: pl.Expr, weighting: Weighting
-) -> pl.Expr:
-    values = let(lambda tp, fp, fn, tn: value(Parts(tp, fp, fn, tn)), **own._asdict())
-    return weighted_mean(pl.when(scored).then(values), weighting.weight)
+def row_cells(truth: pl.Expr, pred: pl.Expr, size: int) -> RowCells:
+    """The cells of two sides' `Members.whole`."""
+    return list(map(binary_parts, spread(truth, size), spread(pred, size)))
+
+
+def is_exact(cells: RowCells) -> pl.Expr:
+    """Whether a row has no wrong entry; null if it has no observed one."""
+    return ~pl.max_horizontal(part.fp | part.fn for part in cells)
+
+
+def value_of_row(value: PartsValue, own: Parts[pl.Expr]) -> pl.Expr:
+    return let(lambda tp, fp, fn, tn: value(Parts(tp, fp, fn, tn)), **own._asdict())

@@ -9,12 +9,13 @@ import polars as pl
 
 from .._definitions.errors import AggMetricsError, finite_number, one_of
 from .._definitions.labels import BOOLEAN, Kind, Scale, implied_scale, kind_of
+from .._definitions.parts import record
 from .._definitions.soft import TNORMS, Degree, TNorm
 from .._definitions.sums import Task
 from .checks import Check, as_float
 from .distributions import distribution, entries, inner_dtype, scale_of_entries
 from .encoding import Encoded, encode, look_up
-from .planning import Column
+from .planning import Column, let
 
 MOST_STREAMED_LABELS = 62
 
@@ -118,52 +119,104 @@ def encode_elements(column: Column, scale: Scale) -> Encoded:
     return encode(element, scale)
 
 
-def memberships(
-    column: Column, scale: Scale, reading: Reading
-) -> tuple[list[pl.Expr], list[Check]]:
-    """Multilabel: per label, a Boolean or a soft degree; null where it is not observed."""
+@dataclass(frozen=True)
+class Members:
+    """One side of a multilabel row. Few queries share work, so the cheap spellings matter.
+
+    Attributes:
+        values: Per label, a Boolean or a soft degree; null where it is not observed.
+        known: Per label, whether it is observed.
+        whole: The values as one Struct, which `spread` takes apart.
+        checks: The checks of the column.
+    """
+
+    values: list[pl.Expr]
+    known: list[pl.Expr]
+    whole: pl.Expr
+    checks: list[Check]
+
+    @classmethod
+    def of(cls, values: list[pl.Expr], checks: list[Check]) -> Members:
+        return cls(values, [value.is_not_null() for value in values], _joined(values), checks)
+
+
+def _joined(values: Sequence[pl.Expr]) -> pl.Expr:
+    return record({str(place): value for place, value in enumerate(values)})
+
+
+def spread(whole: pl.Expr, size: int) -> list[pl.Expr]:
+    return [whole.struct.field(str(place)) for place in range(size)]
+
+
+def memberships(column: Column, scale: Scale, reading: Reading) -> Members:
     if is_label_set(column):
         return _of_set(column, scale)
     if not column.dtype.is_nested():
         single = encode(column, scale)
-        return [single.equals(label) for label in scale.labels], single.checks
+        return Members.of([single.equals(label) for label in scale.labels], single.checks)
     found, checks = entries(column, scale)
     if all(entry.dtype == pl.Boolean for entry in found):
-        return [entry.expr for entry in found], checks
+        return Members.of([entry.expr for entry in found], checks)
     for entry in found:
         as_float(entry, "indicator")
     numbers = [_number(entry) for entry in found]
     if reading.threshold is not None and any(entry.dtype.is_float() for entry in found):
-        return [number >= reading.threshold for number in numbers], checks
+        return Members.of([number >= reading.threshold for number in numbers], checks)
     soft = reading.tnorm is not None
-    wrong = [~n.is_between(0, 1) if soft else (n != 0) & (n != 1) for n in numbers]
-    offender = pl.coalesce(pl.when(bad).then(n) for bad, n in zip(wrong, numbers, strict=True))
+
+    def offender(*each: pl.Expr) -> pl.Expr:
+        return pl.coalesce(
+            pl.when(~n.is_between(0, 1) if soft else (n != 0) & (n != 1)).then(n) for n in each
+        )
+
     rule = (
         "a soft label lies from 0 to 1."
         if soft
         else "an indicator is 0 or 1. Predicted scores need `threshold=`, soft labels `tnorm=`."
     )
-    checks.append(Check(offender, lambda value: f"Column {column.name!r} holds {value}; {rule}"))
-    return numbers if soft else [number == 1 for number in numbers], checks
+    checks.append(
+        Check(
+            let(lambda row: offender(*spread(row, len(scale))), row=_joined(numbers)),
+            lambda value: f"Column {column.name!r} holds {value}; {rule}",
+        )
+    )
+    return Members.of(numbers if soft else [number == 1 for number in numbers], checks)
 
 
 def _number(entry: Column) -> pl.Expr:
     if entry.dtype.is_float():
-        return entry.expr.fill_nan(None)
+        return let(lambda value: value.fill_nan(None), value=entry.expr)
     return entry.expr if entry.dtype.is_integer() else entry.expr.cast(pl.Float64)
 
 
-def _of_set(column: Column, scale: Scale) -> tuple[list[pl.Expr], list[Check]]:
-    sets, element = as_list(column), encode_elements(column, scale)
-    checks, places = set_checks(column, element, scale), range(len(scale))
-    if len(scale) > MOST_STREAMED_LABELS:
-        return [sets.list.eval(element.code).list.contains(place) for place in places], checks
-    # A set as the bits of one integer. Adding is the fast way to join them, unless one repeats.
-    bits = sets.list.eval(look_up(pl.Series([1 << place for place in places]), element.code))
-    added = bits.list.sum()
-    distinct = (added.bitwise_count_ones() == sets.list.len()).fill_null(True)
-    mask = pl.when(distinct).then(added).otherwise(bits.list.unique().list.sum())
-    return [(mask & (1 << place)) != 0 for place in places], checks
+def _of_set(column: Column, scale: Scale) -> Members:
+    sets, element, places = as_list(column), encode_elements(column, scale), range(len(scale))
+    few = len(scale) <= MOST_STREAMED_LABELS
+    if few:
+        bits = pl.Series([1 << k for k in places], dtype=pl.Int32 if len(scale) < 32 else pl.Int64)
+        held = let(_union, bits=sets.list.eval(look_up(bits, element.code)))
+    else:
+        held = sets.list.eval(element.code)
+
+    def has(held: pl.Expr) -> list[pl.Expr]:
+        return [(held & (1 << k)) != 0 if few else held.list.contains(k) for k in places]
+
+    return Members(
+        has(held),
+        [sets.is_not_null()] * len(scale),
+        let(lambda held: _joined(has(held)), held=held),
+        set_checks(column, element, scale),
+    )
+
+
+def _union(bits: pl.Expr) -> pl.Expr:
+    """A list of single bits as one integer. Adding is the fast way, unless one repeats."""
+
+    def joined(bits: pl.Expr, added: pl.Expr) -> pl.Expr:
+        repeats = added.bitwise_count_ones() != bits.list.len()
+        return pl.coalesce(pl.when(repeats).then(bits).list.unique().list.sum(), added)
+
+    return let(joined, bits=bits, added=bits.list.sum())
 
 
 def degrees(
@@ -173,7 +226,8 @@ def degrees(
     size = len(scale)
     thresholds = scale.thresholds("The ordinal task") if task == "ordinal" else ()
     if task == "multilabel":
-        values, checks = memberships(column, scale, reading)
+        members = memberships(column, scale, reading)
+        values, checks = members.values, members.checks
     elif column.dtype.is_nested() or (column.dtype.is_float() and scale == BOOLEAN):
         given = distribution(column, scale)
         if task == "ordinal":

@@ -5,14 +5,14 @@ from __future__ import annotations
 import polars as pl
 
 from .._definitions.labels import Label, Scale
-from .._definitions.parts import ELEMENT, Parts, binary_parts, field, swept
+from .._definitions.parts import ELEMENT, Parts, field, swept
 from .._definitions.sums import PartsValue, Sums, Tally, Task, weighted_mean
 from .checks import Weighting, guard_groups, limit_list
 from .encoding import encode_unlabelled, named, shared_kind
-from .indicator_sums import mean_of_rows
+from .indicator_sums import value_of_row
 from .indicators import as_list, element_of, encode_elements, set_checks
 from .planning import Columns, sides_of
-from .tallies import held, streamed
+from .tallies import confusions, held
 
 
 class SetSums(Sums):
@@ -61,7 +61,8 @@ class SetSums(Sums):
         tp, fp, fn = (sets.list.len().cast(pl.Float64) for sets in self._cells(1).values())
         if self.scale is not None:
             own = Parts(tp, fp, fn, len(self.scale) - tp - fp - fn)
-            return mean_of_rows(value, own, self.scored, self.weighting)
+            values = pl.when(self.scored).then(value_of_row(value, own))
+            return weighted_mean(values, self.weighting.weight)
         # The number of labels is itself an aggregate, so the rows are scored inside a list.
         weight = pl.lit(1.0) if self.weighting.weight is None else self.weighting.weight
         labels = self._entries(self._sets[0].list.concat(self._sets[1])).n_unique()
@@ -105,6 +106,4 @@ class SetSums(Sums):
         shared_kind(self._elements, label)
         code = label if self.scale is None else self.scale.position(label, "`positive`")
         has = [sets.list.eval(pl.element() == pl.lit(code)).list.any() for sets in self._sets]
-        return streamed(
-            [{k: self.weighting.count(v) for k, v in binary_parts(*has)._asdict().items()}]
-        )
+        return confusions([(has[0], has[1])], self.weighting)

@@ -12,12 +12,15 @@ from functools import reduce
 
 import polars as pl
 
-from .._definitions.parts import field, record
+from .._definitions.errors import AggMetricsError
+from .._definitions.parts import binary_parts, field, record
 from .._definitions.sums import Tally
 from .checks import Weighting
+from .encoding import look_up
 
 MOST_STREAMED_CLASSES = 32
 MOST_STREAMED_CELLS = 100
+_QUARTER = 2**32
 
 
 def streamed(sums: Sequence[Mapping[str, pl.Expr]]) -> pl.Expr:
@@ -48,6 +51,31 @@ def sum_at(tally: Tally, position: int, weighting: Weighting) -> pl.Expr:
     if tally.amount is None:
         return weighting.count(here)
     return weighting.total(pl.when(here).then(tally.amount))
+
+
+def confusions(pairs: Sequence[tuple[pl.Expr, pl.Expr]], weighting: Weighting) -> pl.Expr:
+    """The list of the four counts of each pair of Booleans, truth first.
+
+    Without weights the four are quarters of one 128-bit sum, so that each Boolean is read once.
+    """
+    if weighting.weight is not None:
+        cells = (binary_parts(*pair)._asdict() for pair in pairs)
+        return streamed([{k: weighting.count(v) for k, v in each.items()} for each in cells])
+    ones = pl.Series([_QUARTER**code for code in range(4)], dtype=pl.UInt128)
+    sums = [look_up(ones, t.cast(pl.UInt8) * 2 + p.cast(pl.UInt8)).sum() for t, p in pairs]
+    tn, fp, fn, tp = (
+        (field("sum") // pl.lit(one, pl.UInt128) % _QUARTER).cast(pl.Float64) for one in ones
+    )
+    counts = pl.struct(field("position"), tp=tp, fp=fp, fn=fn, tn=tn)
+    fits = pl.len().map_batches(_fits_a_quarter, pl.Boolean, is_elementwise=True)
+    return pl.when(fits).then(streamed([{"sum": each} for each in sums]).list.eval(counts))
+
+
+def _fits_a_quarter(rows: pl.Series) -> pl.Series:
+    fits = rows.cast(pl.UInt64) < _QUARTER
+    if not fits.all():
+        raise AggMetricsError("A group has 2^32 rows or more. Use `am.count`, which has no limit.")
+    return fits
 
 
 def bucket(values: pl.Expr, edges: Sequence[float], *, left_closed: bool) -> pl.Expr:
