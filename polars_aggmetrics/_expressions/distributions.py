@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ import polars as pl
 from .._definitions.errors import AggMetricsError
 from .._definitions.labels import Kind, Label, Scale, as_scale, read_label
 from .checks import Check, as_float
-from .planning import Column
+from .planning import Column, let
 
 SUM_TOLERANCE = 0.05
 
@@ -101,15 +102,21 @@ def field_order(names: Sequence[str], scale: Scale) -> Sequence[str]:
 
 @dataclass(frozen=True)
 class Distribution:
-    """Probabilities per label, as columns and as one Array. `present` rows have no null or NaN."""
+    """Probabilities per label, as columns and as one Array. `present` rows have no null or NaN.
+
+    The data is stored as one of the two, and the other is dear to make; `in_columns` says which.
+    """
 
     columns: list[pl.Expr]
     array: pl.Expr
+    in_columns: bool
     present: pl.Expr
     checks: list[Check]
 
     def mass(self, places: range) -> pl.Expr:
         """The probability of the labels at those positions."""
+        if self.in_columns:
+            return pl.sum_horizontal(self.columns[place] for place in places)
         return self.array.arr.dot([float(place in places) for place in range(len(self.columns))])
 
 
@@ -126,27 +133,36 @@ def distribution(column: Column, scale: Scale) -> Distribution:
         array = pl.when(column.expr.list.len() == len(scale)).then(column.expr).cast(floats)
     else:
         array = pl.concat_arr(columns)
-    total = array.arr.sum()
-    gap = array.arr.eval(pl.element().is_null()).arr.any()
-    present = (total.is_not_nan() & ~gap).fill_null(False)
-    negative = array.arr.eval(pl.element() < 0).arr.any()
+    in_columns = not isinstance(column.dtype, pl.Array | pl.List)
+    if in_columns:
+        total = pl.sum_horizontal(columns, ignore_nulls=False)
+        least = pl.min_horizontal(columns)
+        negative = least < 0
+    else:
+        total = array.arr.eval(pl.element().fill_null(math.nan)).arr.sum()
+        least = array.arr.min()
+        negative = array.arr.eval(pl.element() < 0).arr.sum() > 0  # twice as fast as `any`
     advice = "If these are logits or scores, apply a softmax first."
     checks += [
         Check(
-            pl.when(negative).then(array.arr.min()),
+            pl.when(negative).then(least),
             lambda value: (
                 f"Column {column.name!r} holds the negative probability {value}. {advice}"
             ),
         ),
         Check(
-            pl.when(((total - 1).abs() > SUM_TOLERANCE + 1e-7) & present).then(total),
+            let(_unless_near_one, total=total),
             lambda value: (
                 f"A row of column {column.name!r} sums to {value:.6g}; probabilities must sum to "
                 f"within {SUM_TOLERANCE} of 1. {advice}"
             ),
         ),
     ]
-    return Distribution(columns, array, present, checks)
+    return Distribution(columns, array, in_columns, total.is_not_nan().fill_null(False), checks)
+
+
+def _unless_near_one(total: pl.Expr) -> pl.Expr:
+    return pl.when((total - 1).abs() > SUM_TOLERANCE + 1e-7, total.is_not_nan()).then(total)
 
 
 def _of_positive(column: Column, scale: Scale) -> Distribution:
@@ -161,4 +177,4 @@ def _of_positive(column: Column, scale: Scale) -> Distribution:
         lambda found: f"Column {column.name!r} holds {found}; a probability lies from 0 to 1.",
     )
     columns = [1 - value, value]
-    return Distribution(columns, pl.concat_arr(columns), value.is_not_null(), [check])
+    return Distribution(columns, pl.concat_arr(columns), True, value.is_not_null(), [check])

@@ -142,6 +142,15 @@ def calibration(
         raise AggMetricsError(f"`bins` must be at most {_MOST_BINS:,}, got {bins:,}.")
     edges = [place * (1 / bins) for place in range(1, bins)]
 
+    def bin_of(chance: pl.Expr, scored: pl.Expr) -> pl.Expr:
+        # A streaming group-by shares a key between its sums only if the key is narrow.
+        narrow = pl.Int8 if bins <= _MOST_STREAMED_BINS else pl.Int16
+        return (
+            pl.when(scored)
+            .then(bucket(chance, edges, left_closed=False))
+            .cast(narrow, wrap_numerical=True)
+        )
+
     def build(columns: Columns) -> tuple[str, pl.Expr]:
         forecast = Forecast(columns, declared, "calibration")
         given, size = forecast.given, len(forecast.scale)
@@ -151,15 +160,15 @@ def calibration(
         else:
             first = 1 if forecast.single else 0
             parts = {k: (given.columns[k], forecast.truth == k) for k in range(first, size)}
-        tables = []
+        tables, stream = [], len(parts) * bins <= _MOST_STREAMED_BINS
+        counted = pl.lit(True) if stream else forecast.scored
         for place, (chance, happened) in parts.items():
-            key = bucket(chance, edges, left_closed=False)
+            key = let(bin_of, chance=chance, scored=forecast.scored)
             tallies = {
-                "count": Tally(key, forecast.scored),
-                "expected": Tally(key, forecast.scored, chance),
-                "happened": Tally(key, forecast.scored & happened),
+                "count": Tally(key, counted),
+                "expected": Tally(key, counted, chance),
+                "happened": Tally(key, counted & happened),
             }
-            stream = len(parts) * bins <= _MOST_STREAMED_BINS
             label = decode(forecast.scale, field("position") * 0 + place)
             shown = _bin(label.alias("above" if ordinal else "label"), bins, forecast.weighting)
             tables.append(
