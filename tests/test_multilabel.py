@@ -55,7 +55,8 @@ def in_form(form, **matrices):
     ("form", "weight", "mode"),
     [
         *itertools.product(["sets", "unlabelled sets"], ["w"], MODES),
-        *itertools.product(FORMS, [None], ["eager_group", "lazy"]),
+        *itertools.product(["sets"], [None], MODES),
+        *itertools.product(FORMS[1:], [None], ["eager_group", "lazy"]),
         *itertools.product(FORMS[2:], ["w"], ["lazy_group"]),
     ],
 )
@@ -231,3 +232,30 @@ def test_multilabel_counts_of_scores_and_their_diagnostics():
 def test_what_multilabel_counts_cannot_give(call):
     with pytest.raises(am.AggMetricsError, match="(?i)multilabel|label sets"):
         call(count({"y": [[1, 2]], "p": [[2]], "g": 1}, by="g", **MULTI))
+
+
+@pytest.mark.parametrize("size", [31, 32, 62, 63])
+def test_the_last_label_of_a_set_has_a_bit_of_its_own(size):
+    last = size - 1
+    frame = pl.DataFrame({"y": [[last, last, 2], [2], [last]], "p": [[last], [last, 2], []]})
+    found = evaluate("lazy_group", frame, P.agg.per_class("y", labels=range(size), **MULTI))
+    assert found[last] == {"label": last, "tp": 1, "fp": 1, "fn": 1, "tn": 0}
+    assert found[2] == {"label": 2, "tp": 1, "fp": 0, "fn": 1, "tn": 1}
+    assert found[0] == {"label": 0, "tp": 0, "fp": 0, "fn": 0, "tn": 3}
+
+
+def test_a_group_too_big_for_its_counters_is_refused(run, monkeypatch):
+    monkeypatch.setattr("polars_aggmetrics._expressions.tallies._QUARTER", 8)
+    counts = P.agg.per_class("y", labels=["a"], **MULTI)
+    (part,) = run({"y": [[]] * 7, "p": [["a"]] * 7}, counts)
+    assert part == {"label": "a", "tp": 0, "fp": 7, "fn": 0, "tn": 0}
+    with pytest.raises(am.AggMetricsError, match=r"2\^32 rows"):
+        run({"y": [[]] * 8, "p": [["a"]] * 8}, counts)
+
+
+@pytest.mark.parametrize(("average", "most"), [("macro", 20), ("exemplar", 1)])
+def test_sets_are_decoded_at_most_once_per_label(average, most):
+    """An eager query shares no work, so each mention of the decoding is a pass over the rows."""
+    frame = pl.LazyFrame({"y": [[2]], "p": [[3]]})
+    query = frame.select(P.agg.f1("y", labels=range(20), average=average, **MULTI))
+    assert 0 < query.explain(optimized=False).count("524288].arr.get") <= 2 * 2 * most

@@ -33,9 +33,7 @@ def averaged(
 ) -> pl.Expr:
     """The measure averaged over a task's parts; NaN or null where that is undefined."""
     if average == "exemplar":
-        return sums.mean_over_rows(
-            task, lambda parts: apply(measure, parts).fill_nan(_FILL[undefined])
-        )
+        return sums.mean_over_rows(task, lambda parts: _filled(apply(measure, parts), undefined))
     if average == "micro":
         return pooled(sums.parts(task), measure, undefined)
     return sums.parts(task).list.agg(_over_parts(measure, average, undefined, sums.resampled))
@@ -52,6 +50,11 @@ def observed_parts() -> Parts[pl.Expr]:
     return Parts(*(field("observed").struct.field(cell) for cell in CELLS))
 
 
+def _filled(value: pl.Expr, undefined: Undefined) -> pl.Expr:
+    """Unlike `fill_nan`, `replace` works the formula out once."""
+    return value.replace(math.nan, _FILL[undefined])
+
+
 @lru_cache(maxsize=512)
 def _over_parts(
     measure: Measure, average: Average, undefined: Undefined, resampled: bool
@@ -62,8 +65,7 @@ def _over_parts(
         defined = apply(measure, observed_parts()).is_not_nan()
         value = pl.when(defined).then(value).otherwise(math.nan)
     weight = ELEMENT.tp + ELEMENT.fn if average == "weighted" else None
-    # Unlike `fill_nan`, `replace` works the formula out once.
-    mean = weighted_mean(value.replace(math.nan, _FILL[undefined]), weight)
+    mean = weighted_mean(_filled(value, undefined), weight)
     if undefined in ("zero", "one"):  # no convention gives a value to a group without rows
         return pl.when(pl.sum_horizontal(ELEMENT).sum() > 0).then(mean)
     return mean

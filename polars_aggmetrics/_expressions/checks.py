@@ -17,6 +17,8 @@ from .._definitions.errors import AggMetricsError
 from .._definitions.labels import limit_classes
 from .planning import Column
 
+_ANYTHING = pl.lit(True)  # made once, as `pl.lit` is a large part of the time to plan a query
+
 
 @dataclass(frozen=True)
 class Check:
@@ -132,7 +134,7 @@ class Weighting:
         Boolean would wrap.
         """
         if self.weight is None:
-            return pl.when(condition).then(True).count().cast(pl.Float64)
+            return pl.when(condition).then(_ANYTHING).count().cast(pl.Float64)
         return pl.when(condition).then(self.weight).sum()
 
     def total(self, values: pl.Expr) -> pl.Expr:

@@ -148,7 +148,7 @@ class RowSums(LabelSums):
         assert self.scale is not None
         classes: list[dict[str, pl.Expr]] = [{} for _ in self.scale.labels]
         for place, suffix in suffixes.items():
-            tallies = self._tallies(place, extra)
+            tallies = self._tallies(place, extra) if extra else {}
             for position, (label, sums) in enumerate(zip(self.scale.labels, classes, strict=True)):
                 cells = binary_parts(self.sides[0].equals(label), self.sides[place].equals(label))
                 sums |= {n + suffix: self.count(getattr(cells, n)) for n in ("tp", "fp", "fn")}
