@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Literal, TypeAlias
 
 import polars as pl
@@ -33,7 +33,7 @@ def averaged(
 ) -> pl.Expr:
     """The measure averaged over a task's parts; NaN or null where that is undefined."""
     if average == "exemplar":
-        return sums.mean_over_rows(task, lambda parts: _filled(apply(measure, parts), undefined))
+        return sums.mean_over_rows(task, partial(_of_row, measure, undefined))
     if average == "micro":
         return pooled(sums.parts(task), measure, undefined)
     return sums.parts(task).list.agg(_over_parts(measure, average, undefined, sums.resampled))
@@ -50,9 +50,10 @@ def observed_parts() -> Parts[pl.Expr]:
     return Parts(*(field("observed").struct.field(cell) for cell in CELLS))
 
 
-def _filled(value: pl.Expr, undefined: Undefined) -> pl.Expr:
-    """Unlike `fill_nan`, `replace` works the formula out once."""
-    return value.replace(math.nan, _FILL[undefined])
+def _of_row(measure: Measure, undefined: Undefined, parts: Parts[pl.Expr]) -> pl.Expr:
+    # `fill_nan` works the formula out thrice, and `replace` does not stream in Polars 2.0.
+    value = apply(measure, parts)
+    return pl.when(value.is_not_nan()).then(value).otherwise(_FILL[undefined])
 
 
 @lru_cache(maxsize=512)
@@ -65,7 +66,8 @@ def _over_parts(
         defined = apply(measure, observed_parts()).is_not_nan()
         value = pl.when(defined).then(value).otherwise(math.nan)
     weight = ELEMENT.tp + ELEMENT.fn if average == "weighted" else None
-    mean = weighted_mean(_filled(value, undefined), weight)
+    # Unlike `fill_nan`, `replace` works the formula out once.
+    mean = weighted_mean(value.replace(math.nan, _FILL[undefined]), weight)
     if undefined in ("zero", "one"):  # no convention gives a value to a group without rows
         return pl.when(pl.sum_horizontal(ELEMENT).sum() > 0).then(mean)
     return mean

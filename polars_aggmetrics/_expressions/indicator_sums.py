@@ -73,12 +73,11 @@ class IndicatorSums(Sums):
         return sum_by_position(pl.concat_list(lists), names)
 
     def mean_over_rows(self, task: Task, value: PartsValue) -> pl.Expr:
-        def of_row(cells: RowCells) -> pl.Expr:
-            own = (pl.sum_horizontal(cell).cast(pl.Float64) for cell in zip(*cells, strict=True))
-            return value_of_row(value, Parts(*own))
+        def summed(cells: RowCells) -> pl.Expr:
+            sums = (pl.sum_horizontal(cell).cast(pl.Float64) for cell in zip(*cells, strict=True))
+            return record(Parts(*sums)._asdict())
 
-        values = self._row_by_row(of_row)
-        return weighted_mean(pl.when(self.scored).then(values), self.weighting.weight)
+        return mean_of_rows(value, self._row_by_row(summed), self.scored, self.weighting)
 
     def share_exact(self) -> pl.Expr:
         return weighted_mean(self._row_by_row(is_exact), self.weighting.weight)
@@ -100,5 +99,7 @@ def is_exact(cells: RowCells) -> pl.Expr:
     return ~pl.max_horizontal(part.fp | part.fn for part in cells)
 
 
-def value_of_row(value: PartsValue, own: Parts[pl.Expr]) -> pl.Expr:
-    return let(lambda tp, fp, fn, tn: value(Parts(tp, fp, fn, tn)), **own._asdict())
+def mean_of_rows(value: PartsValue, own: pl.Expr, scored: pl.Expr, weighting: Weighting) -> pl.Expr:
+    """The mean of a function of `own`, a Struct of each row's four counts."""
+    values = let(lambda own: value(Parts(*map(own.struct.field, CELLS))), own=own)
+    return weighted_mean(pl.when(scored).then(values), weighting.weight)

@@ -5,11 +5,11 @@ from __future__ import annotations
 import polars as pl
 
 from .._definitions.labels import Label, Scale
-from .._definitions.parts import ELEMENT, Parts, field, swept
+from .._definitions.parts import ELEMENT, Parts, field, record, swept
 from .._definitions.sums import PartsValue, Sums, Tally, Task, weighted_mean
 from .checks import Weighting, guard_groups, limit_list
 from .encoding import encode_unlabelled, named, shared_kind
-from .indicator_sums import value_of_row
+from .indicator_sums import mean_of_rows
 from .indicators import as_list, element_of, encode_elements, set_checks
 from .planning import Columns, sides_of
 from .tallies import confusions, held
@@ -61,8 +61,7 @@ class SetSums(Sums):
         tp, fp, fn = (sets.list.len().cast(pl.Float64) for sets in self._cells(1).values())
         if self.scale is not None:
             own = Parts(tp, fp, fn, len(self.scale) - tp - fp - fn)
-            values = pl.when(self.scored).then(value_of_row(value, own))
-            return weighted_mean(values, self.weighting.weight)
+            return mean_of_rows(value, record(own._asdict()), self.scored, self.weighting)
         # The number of labels is itself an aggregate, so the rows are scored inside a list.
         weight = pl.lit(1.0) if self.weighting.weight is None else self.weighting.weight
         labels = self._entries(self._sets[0].list.concat(self._sets[1])).n_unique()
