@@ -1,5 +1,8 @@
 """Values on either side of a rule's edge, and facts that are stated per metric."""
 
+import pickle
+from contextlib import suppress
+
 import numpy as np
 import polars as pl
 import pytest
@@ -176,3 +179,138 @@ def test_a_list_of_zero_and_one_is_a_set_and_indicators_need_no_set_form():
 def test_the_diagonal_plays_no_part_in_dominance():
     frame = pl.DataFrame({"y": [0, 1], "p": [0, 1], "b": [1, 1]})
     assert frame.select(P.agg.dominance("y", "b", labels=[0, 1])).item() == "dominates"
+
+
+def test_the_unit_of_the_weights_does_not_matter():
+    def scores(weight):
+        return random_log(3).select(
+            P.agg.cohen_kappa("y", weighting="quadratic", weight=weight),
+            P.agg.f1("y", undefined="zero", weight=weight),
+        )
+
+    assert list(scores(pl.col("w") / 1e6).row(0)) == close(list(scores("w").row(0)))
+
+
+def test_a_row_of_no_weight_brings_no_class():
+    frame = pl.DataFrame({"y": [0, 1, 2], "p": [0, 0, 2], "w": [1, 1, 0]})
+    sets = frame.with_columns(y=pl.concat_list("y"), p=pl.concat_list("p"))
+    for rows, task in ((frame, "multiclass"), (sets, "multilabel")):
+        parts = rows.select(P.agg.per_class("y", task=task, weight="w")).item()
+        assert [part["label"] for part in parts] == [0, 1]
+
+
+def test_defaults_and_the_names_that_they_give():
+    frame = pl.DataFrame({"y": [0, 1], "p": [0, 0], "s": [0.2, 0.6]})
+    found = frame.select(
+        P.agg.within("y"),
+        P.agg.per_class("y"),
+        P.agg.per_threshold("y", labels=[0, 1]).alias("thresholds"),
+        P.agg.precision("y", undefined="one"),
+        pl.col("s").agg.calibration("y").list.len(),
+    )
+    assert found.columns[:2] == ["p_within_1", "p_per_class"]
+    assert found.row(0)[3:] == (0.75, 10)
+
+
+def test_labels_come_back_in_the_plainest_dtype_that_holds_them():
+    frame = pl.DataFrame({"p": [[0.1, 0.9]]})
+    for labels, dtype in (([0, 500], pl.Int64), ([0, 2**63], pl.Int128), ([1, 2.5], pl.Float64)):
+        found = frame.select(P.agg.argmax(labels)).to_series()
+        assert (found.dtype, found.item()) == (dtype, labels[1])
+
+
+def test_an_enum_that_shares_no_category_with_the_labels_is_refused():
+    frame = pl.DataFrame({"y": ["low"], "p": pl.Series(["L"], dtype=pl.Enum(["L", "H"]))})
+    with pytest.raises(am.AggMetricsError, match="holds 'L'"):
+        frame.select(P.agg.accuracy("y", labels=["low", "high"]))
+
+
+@pytest.mark.parametrize("size", [3, 70])
+def test_a_stray_label_is_named_before_its_cost_is_missed(size, run):
+    with pytest.raises(am.AggMetricsError, match="holds 120"):
+        run({"y": [120], "p": [0]}, P.agg.cost("y", am.CostMatrix.absolute(range(size))))
+
+
+@pytest.mark.parametrize("size", [2, 20])
+def test_exemplar_averages_of_two_classes_and_of_more_pairs_than_a_byte_holds(size):
+    frame = pl.DataFrame({"y": [size - 1] * 2, "p": [size - 1, 0]})
+    specificity = P.agg.specificity("y", average="exemplar", labels=range(size))
+    assert frame.select(specificity).item() == close((1 + (size - 2) / (size - 1)) / 2)
+
+
+def test_one_threshold_is_scored_without_its_neighbours():
+    frame = pl.DataFrame({"y": [0, 1, 2, 2], "p": [0, 0, 2, 0], "w": [0.5, 1, 1, 1]})
+    scores = count(frame, weight="w").score(["recall[>0]", "npv[>1]"])
+    assert list(scores.row(0)[2:]) == close([1 / 3, 1.5 / 2.5])
+
+
+def test_a_fractional_positive_class_needs_labels():
+    frame = pl.DataFrame({"y": [1.0, 2.0], "p": [1.0, 1.0]})
+    assert frame.select(P.agg.recall("y", positive=1.0)).item() == 1
+    with pytest.raises(am.AggMetricsError, match="needs the labels"):
+        frame.select(P.agg.recall("y", positive=1.5))
+    halves = frame.select(pl.all() + 0.5)
+    assert halves.select(P.agg.recall("y", positive=1.5, labels=[1.5, 2.5])).item() == 1
+
+
+@pytest.mark.parametrize("dtype", [pl.Array(pl.Float32, 2), pl.List(pl.Float64)])
+def test_probabilities_at_their_limits(dtype):
+    def loss(row):
+        return pl.DataFrame({"y": [1], "p": pl.Series([row], dtype=dtype)}).select(
+            P.agg.log_loss("y", labels=[0, 1])
+        )
+
+    assert loss([0, 1.03125]).item() == 0
+    assert loss([0.5, 0.5]).dtypes == [pl.Float64]
+    with pytest.raises(am.AggMetricsError, match=r"negative probability -0\.25"):
+        loss([-0.25, 1.25])
+
+
+def test_field_names_may_begin_with_one_another():
+    frame = pl.DataFrame({"y": [10], "p": [{"p_10": 0.75, "p_1": 0.25}]})
+    assert frame.select(P.agg.argmax([1, 10])).item() == 10
+
+
+def test_costs_without_an_order_need_a_positive_class():
+    costs = am.CostMatrix.from_pairs({("ok", "bad"): 1, ("bad", "ok"): 5})
+    frame = pl.DataFrame({"y": ["bad", "ok"], "p": [0.4, 0.6]})
+    assert frame.select(P.agg.best_cutoff("y", costs, [0.3, 0.7], positive="bad")).item() == 0.3
+    with pytest.raises(am.AggMetricsError, match="no order"):
+        frame.select(P.agg.best_cutoff("y", costs, [0.3, 0.7]))
+
+
+def test_dominance_skips_an_entry_that_either_model_lacks():
+    entries = pl.Array(pl.Boolean, 2)
+    frame = pl.DataFrame(
+        {"y": [[True, True]], "p": [[False, None]], "b": [[None, False]]},
+        dict.fromkeys("ypb", entries),
+    )
+    both_right = frame.select(y="y", p="y", b="y")
+    verdict = P.agg.dominance("y", "b", task="multilabel")
+    assert pl.concat([frame, both_right]).select(verdict).item() == "equivalent"
+
+
+def test_with_two_labels_only_a_repeat_gives_indicators_away():
+    def exact(row):
+        return pl.DataFrame({"y": [row]}).select(am.subset_accuracy("y", "y", labels=[0, 1])).item()
+
+    assert exact([0, 1]) == exact([1]) == 1
+    with pytest.raises(am.AggMetricsError, match="indicators"):
+        exact([1, 1])
+
+
+def test_seen_labels_come_from_both_sides_of_the_scored_rows():
+    frame = pl.DataFrame({"y": [["a"], [], ["z"]], "p": [["b"], [], None]})
+    parts = frame.select(P.agg.per_class("y", task="multilabel")).item()
+    assert [(part["label"], part["tn"]) for part in parts] == [("a", 1), ("b", 1)]
+    wrong = P.agg.measure("y", "error_rate", average="exemplar", task="multilabel")
+    assert frame.select(wrong).item() == 0.5
+
+
+def test_a_cost_matrix_stays_read_only_and_bounded():
+    copy = pickle.loads(pickle.dumps(am.CostMatrix.absolute(range(2))))
+    with suppress(ValueError):
+        copy.to_numpy()[0, 1] = 9
+    assert copy == am.CostMatrix.absolute(range(2))
+    with pytest.raises(am.AggMetricsError, match="limit is 2,000"):
+        P.agg.cost("y", np.zeros((2001, 2001)))
