@@ -314,3 +314,28 @@ def test_a_cost_matrix_stays_read_only_and_bounded():
     assert copy == am.CostMatrix.absolute(range(2))
     with pytest.raises(am.AggMetricsError, match="limit is 2,000"):
         P.agg.cost("y", np.zeros((2001, 2001)))
+
+
+def test_dice_is_f1_and_a_cost_needs_costs():
+    counts = count({"y": [1, 1, 1], "p": [1, 0, 0]})
+    assert counts.score("dice[1]")[0, 2] == 0.5
+    with pytest.raises(am.AggMetricsError, match="cost needs a cost matrix"):
+        counts.score("cost")
+
+
+def test_the_most_bins_and_cut_offs():
+    frame = pl.DataFrame({"y": [1], "p": [0.9995]})
+    assert frame.select(P.agg.calibration("y", 1_000)).item()[-1]["count"] == 1
+    assert len(frame.select(P.agg.sweep("y", range(10_000))).item()) == 10_000
+    with pytest.raises(am.AggMetricsError, match="at most 1,000"):
+        P.agg.calibration("y", 1_001)
+    with pytest.raises(am.AggMetricsError, match="1 to 10,000"):
+        P.agg.sweep("y", range(10_001))
+
+
+def test_an_enum_names_the_labels_of_the_distribution_beside_it():
+    frame = pl.DataFrame(
+        {"y": pl.Series(["high"], dtype=pl.Enum(GRADES)), "p": [[0.5, 0.25, 0.25]]}
+    )
+    parts = frame.select(P.agg.per_class("y", tnorm="product")).item()
+    assert [(part["label"], part["tp"]) for part in parts][-1] == ("high", 0.25)

@@ -101,4 +101,20 @@ def test_no_query_on_a_text_log_holds_its_rows(cli, monkeypatch):
 
 def test_this_check_sees_a_call_that_holds_rows(log):
     assert nodes_outside_the_stream(log.group_by("g").agg(P.agg.f1("y")))
-    assert nodes_outside_the_stream(log.group_by("g").agg(am.f1("pi", "yi", labels=range(33))))
+
+
+@pytest.mark.parametrize(
+    ("most", "call"),
+    [
+        (32, lambda n: am.f1("pi", "yi", labels=range(n))),
+        (10, lambda n: am.confusion("pi", "yi", labels=range(n))),
+        (10, lambda n: am.dominance("pi", "yi", "yi", labels=range(n))),
+        (30, lambda n: am.calibration("proba", "y", n, labels=LABELS)),
+        (120, lambda n: am.calibration("w", pl.col("y") == "a", n)),
+        (32, lambda n: am.sweep("w", "y", range(n), positive="a")),
+        (62, lambda n: am.f1(*[pl.concat_list("yi")] * 2, task="multilabel", labels=range(n))),
+    ],
+)
+def test_streaming_ends_at_the_documented_size(log, most, call):
+    assert not nodes_outside_the_stream(log.group_by("g").agg(call(most)))
+    assert nodes_outside_the_stream(log.group_by("g").agg(call(most + 1)))
