@@ -37,12 +37,14 @@ def _lazy(path: str, kind: str, labels: Sequence[object]) -> None:
         cost=lambda: per_segment(path, PRED.agg.cost("truth", costs_for(labels))),
         eight=lambda: per_segment(path, *eight(labels)),
         unlabelled=lambda: per_segment(path, PRED.agg.f1("truth")),
+        gathered=lambda: per_segment(path, PRED.implode().list.len()),
         duckdb=lambda: peers.with_duckdb(path, labels),
         bincount=lambda: peers.with_bincount(path, labels),
     )
     report(f"{kind}: cost", took["cost"] / took["floor"], "x floor", most=1.4)
     report(f"{kind}: eight metrics", took["eight"] / took["floor"], "x floor", most=3)
     report(f"{kind}: macro F1, no labels", took["unlabelled"] / took["floor"], "x floor", most=4)
+    report(f"{kind}: only gathering one column", took["gathered"] / took["floor"], "x floor")
     ours = per_segment(path, *eight(labels)).sort("seg").drop("seg")
     for name, peer in (("duckdb", peers.with_duckdb), ("bincount", peers.with_bincount)):
         report(f"{kind}: eight metrics from {name}", took[name] / took["floor"], "x floor")

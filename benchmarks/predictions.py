@@ -68,6 +68,7 @@ def run(data: Data) -> None:
         )
         agree("scikit-learn", ours(kind, file), theirs)
         _memory(kind, file)
+    _eager_sets(pl.read_parquet(paths["sets"], n_rows=rows // 10))
 
     score = rng.random(rows)
     path = written("sweep", rng.random(rows) < score, score)
@@ -78,6 +79,17 @@ def run(data: Data) -> None:
     curves = looped(path, sk.precision_recall_curve)
     at_cutoffs = [precision[np.searchsorted(edges, CUTOFFS)] for precision, _, edges in curves]
     agree("scikit-learn", ours("sweep", path).explode().struct["precision"], np.ravel(at_cutoffs))
+
+
+def _eager_sets(frame: pl.DataFrame) -> None:
+    for kind, weight in (("plain", None), ("weighted", "seg")):
+        f1 = am.f1("pred", "truth", task="multilabel", labels=range(20), weight=weight)
+        took = race(
+            1,
+            lazy=lambda f1=f1: frame.lazy().group_by("seg").agg(f1).collect(),
+            eager=lambda f1=f1: frame.group_by("seg").agg(f1),
+        )
+        report(f"20-label macro F1, {kind} sets, eager", took["eager"] / took["lazy"], "x lazy")
 
 
 def _memory(kind: str, path: str) -> None:
