@@ -76,7 +76,7 @@ class CountTable:
         """The sorted distinct keys, numbered by `SEGMENT`. With no keys there is one segment."""
         if not self.keys:
             return pl.DataFrame({SEGMENT: [0]}, {SEGMENT: pl.get_index_type()})
-        distinct = self.frame.select(self.keys).unique()
+        distinct = _distinct(self.frame.select(self.keys))
         return distinct.sort(self.keys, nulls_last=True).with_row_index(SEGMENT)
 
     @cached_property
@@ -159,6 +159,10 @@ class CountTable:
             )
 
 
+def _distinct(frame: pl.DataFrame) -> pl.DataFrame:
+    return frame.lazy().unique().collect(engine="streaming")  # twice as fast as an eager query
+
+
 def pool(frame: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
     return frame.group_by(by).agg(pl.col(name).sum() for name in SUMS if name in frame.columns)
 
@@ -167,6 +171,6 @@ def seen_scale(frame: pl.DataFrame, columns: Sequence[str], where: str) -> Scale
     """The classes of the rows that count: those that are scored and have some weight."""
     counted = pl.col(WEIGHT if WEIGHT in frame.columns else ROWS) > 0
     rows = frame.filter(counted, *(pl.col(name).is_not_null() for name in columns))
-    values = pl.concat([rows[name].unique() for name in columns]).unique()
+    values = pl.concat([_distinct(rows.select(name)).to_series() for name in columns]).unique()
     limit_classes(len(values), where)
     return found_scale(values.to_list())
