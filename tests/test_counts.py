@@ -249,9 +249,10 @@ def test_an_id_column_is_refused_from_its_first_rows_or_after_the_pass():
 
 @pytest.mark.parametrize("by", [cs.integer(), cs.last(), pl.exclude("y", "p", "w"), cs.last() * 1])
 @pytest.mark.parametrize("task", ["multiclass", "multilabel"])
-def test_selectors_choose_among_the_callers_columns_only(by, task):
+@pytest.mark.parametrize("weight", [cs.float(), cs.float() * 2])
+def test_selectors_choose_among_the_callers_columns_only(by, task, weight):
     frame = pl.DataFrame({"y": list("aab"), "p": list("abb"), "w": [1.0, 3.0, 2.0], "g": [1, 1, 2]})
     if task == "multilabel":
         frame = frame.with_columns(y=pl.concat_list("y"), p=pl.concat_list("p"))
-    counts = am.count(frame, truth="y", pred="p", by=by, weight=cs.float(), task=task)
+    counts = am.count(frame, truth="y", pred="p", by=by, weight=weight, task=task)
     assert counts.score("subset_accuracy").rows() == [(1, 2, 0, 0.25), (2, 1, 0, 1.0)]

@@ -124,8 +124,7 @@ def resolve(frame: pl.LazyFrame, expr: pl.Expr) -> Column:
     schema = frame.select(expr).collect_schema()
     if len(schema) != 1:
         raise AggMetricsError(f"Expected one column, but {expr} stands for {schema.names()}.")
-    ((name, dtype),) = schema.items()
-    return typed(pl.col(name) if expr.meta.is_column_selection() else expr, dtype, name)
+    return typed(expr, schema.dtypes()[0], schema.names()[0])
 
 
 def _ordered_by_source(source: Source, request: Request, sides: list[Column]) -> Scale | None:
@@ -187,26 +186,28 @@ def _grouped(
             checks += encode(column, scale).checks
             value = value.cast(scale.dtype, strict=False)
         keys.append(value.alias(name))
-    return summed(frame, keys, amounts, checks)
+    return summed(frame, keys, amounts, {name: pl.col(name) for name in amounts}, checks)
 
 
 def summed(
     frame: pl.LazyFrame,
     keys: Sequence[pl.Expr],
-    amounts: Mapping[str, pl.Expr],
+    columns: Mapping[str, pl.Expr],
+    terms: Mapping[str, pl.Expr],
     checks: Sequence[Check],
 ) -> pl.DataFrame:
-    """The sums of per-row amounts by keys, provided that no row fails a check."""
+    """The sums by keys of terms made from those columns, provided that no row fails a check."""
     offenders = {f"_offender_{place}": check for place, check in enumerate(checks)}
     names = frame.select(keys).collect_schema().names()
     # All are worked out on the frame as given: `w / w.sum()` must mean the whole table and not a
     # cell, and a selector must not pick up a column of ours.
     rows = frame.with_columns(
         *keys,
-        *(values.alias(name) for name, values in amounts.items()),
+        *(values.alias(name) for name, values in columns.items()),
         *(check.offender.alias(name) for name, check in offenders.items()),
     )
-    sums = [pl.col(*amounts).sum(), *(pl.col(name).max() for name in offenders)]
+    rows = rows.with_columns(**terms)
+    sums = [pl.col(*terms).sum(), *(pl.col(name).max() for name in offenders)]
     cells = (rows.group_by(names).agg(sums) if names else rows.select(sums)).collect(
         engine="streaming"
     )

@@ -26,7 +26,6 @@ from .counting import Request, resolve, row_amounts, summed
 from .sources import Source, key_names
 from .table import LABEL, PRED, ROWS, SEGMENT, TRUTH, WEIGHT, CountTable
 
-_EXACT = "_exact"
 _ANSWERS = Parts((True, True), (False, True), (True, False), (False, False))
 
 
@@ -42,27 +41,23 @@ def count_label_sets(source: Source, request: Request) -> CountTable:
         counted = scale or Scale(("",) if _holds_text(sides) else (0,))
         reading = Reading(request.threshold)
         rows = IndicatorSums({"truth": truth, "pred": pred}, counted, "multilabel", reading)
-        exact = pl.col(_EXACT)
+        parts = row_cells(pl.col(TRUTH), pl.col(PRED), len(counted))
+        exact = is_exact(parts)
         cells: dict[tuple[int | None, bool | None, bool | None], pl.Expr] = {
             (None, True, True): exact,
             (None, True, False): ~exact,
             (None, None, None): exact.is_null(),
         }
-        parts = row_cells(pl.col(TRUTH), pl.col(PRED), len(counted))
         for place, part in enumerate(parts[: len(scale)]):
             cells |= {(place, *answer): cell for answer, cell in zip(_ANSWERS, part, strict=True)}
         amounts, checks = row_amounts(source.frame, request, rows.scored)
-        segment = pl.struct(request.keys or [pl.lit(0)]).alias(SEGMENT)
         read = {name: side.whole for name, side in zip((TRUTH, PRED), rows.sides, strict=True)}
-        frame = source.frame.with_columns(segment, **read, **amounts)
-        frame = frame.with_columns(is_exact(parts).alias(_EXACT))
-        columns = {
+        terms = {
             f"{name}{number}": pl.when(cell).then(pl.col(name))
             for number, cell in enumerate(cells.values())
             for name in amounts
         }
-        by = [pl.col(SEGMENT).struct.unnest()] if keys else []
-        wide = summed(frame, by, columns, [*rows.checks, *checks])
+        wide = summed(source.frame, request.keys, read | amounts, terms, [*rows.checks, *checks])
     labels = scale.series().cast(pl.String) if scale.kind == "text" else scale.series()
     long = pl.concat(
         wide.select(
