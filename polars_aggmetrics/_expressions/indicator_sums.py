@@ -68,7 +68,8 @@ class IndicatorSums(Sums):
         for model, (own, other) in enumerate(zip(models, models[::-1], strict=True), 1):
             true = (pl.when(k).then(v) for k, v in zip(other.known, truth.values, strict=True))
             counts = confusions(list(zip(true, own.values, strict=True)), self.weighting)
-            errors = {n: field(n[:2]) if n[2:] == str(model) else pl.lit(0.0) for n in names}
+            errors = dict.fromkeys(names, pl.lit(0.0))
+            errors |= {f"{cell}{model}": field(cell) for cell in ("fp", "fn")}
             lists.append(counts.list.eval(record({"position": field("position"), **errors})))
         return sum_by_position(pl.concat_list(lists), names)
 

@@ -164,7 +164,8 @@ def memberships(column: Column, scale: Scale, reading: Reading) -> Members:
         return Members.of([number >= reading.threshold for number in numbers], checks)
     soft = reading.tnorm is not None
 
-    def offender(*each: pl.Expr) -> pl.Expr:
+    def offender(row: pl.Expr) -> pl.Expr:
+        each = spread(row, len(scale))
         return pl.coalesce(
             pl.when(~n.is_between(0, 1) if soft else (n != 0) & (n != 1)).then(n) for n in each
         )
@@ -176,7 +177,7 @@ def memberships(column: Column, scale: Scale, reading: Reading) -> Members:
     )
     checks.append(
         Check(
-            let(lambda row: offender(*spread(row, len(scale))), row=_joined(numbers)),
+            let(offender, row=_joined(numbers)),
             lambda value: f"Column {column.name!r} holds {value}; {rule}",
         )
     )

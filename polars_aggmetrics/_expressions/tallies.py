@@ -16,7 +16,7 @@ from .._definitions.errors import AggMetricsError
 from .._definitions.parts import binary_parts, field, record
 from .._definitions.sums import Tally
 from .checks import Weighting
-from .encoding import look_up
+from .encoding import look_up, pair_code
 
 MOST_STREAMED_CLASSES = 32
 MOST_STREAMED_CELLS = 100
@@ -62,7 +62,7 @@ def confusions(pairs: Sequence[tuple[pl.Expr, pl.Expr]], weighting: Weighting) -
         cells = (binary_parts(*pair)._asdict() for pair in pairs)
         return streamed([{k: weighting.count(v) for k, v in each.items()} for each in cells])
     ones = pl.Series([_QUARTER**code for code in range(4)], dtype=pl.UInt128)
-    sums = [look_up(ones, t.cast(pl.UInt8) * 2 + p.cast(pl.UInt8)).sum() for t, p in pairs]
+    sums = [look_up(ones, pair_code(t, p, 2, 4)).sum() for t, p in pairs]
     tn, fp, fn, tp = (
         (field("sum") // pl.lit(one, pl.UInt128) % _QUARTER).cast(pl.Float64) for one in ones
     )
