@@ -1,11 +1,10 @@
 import json
-from datetime import date
 
 import polars as pl
 import pyarrow.parquet as pq
 import pytest
 from polars.testing import assert_frame_equal
-from support import ROOT, count, random_log
+from support import count, random_log
 
 import polars_aggmetrics as am
 
@@ -35,16 +34,6 @@ def test_round_trip(tmp_path, make):
     assert repr(restored) == repr(counts)
     assert_frame_equal(restored.per_class(), counts.per_class())
     assert pq.read_table(path)["_rows"].type == "int64"
-
-
-def test_version_1_stays_readable():
-    counts = am.Counts.read_parquet(ROOT / "tests/fixtures/counts-v1.parquet")
-    assert (counts.keys, counts.labels) == (("day", "region"), ("low", "medium", "high"))
-    costs = am.CostMatrix.asymmetric(counts.labels, over=3, under=1)
-    assert counts.score(["accuracy", "cost"], costs=costs).rows() == [
-        (date(2026, 1, 5), "north", 3, 0, 0.75, 60),
-        (date(2026, 1, 6), None, 1, 1, 0, 40),
-    ]
 
 
 def test_globs_folders_and_lists_are_merged(tmp_path):

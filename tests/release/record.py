@@ -1,0 +1,190 @@
+"""Record what a release promises: `python tests/release/record.py FOLDER`, with it installed.
+
+The folder gets the files that its users may have stored, the results that they gave, and the public
+names, signatures, output columns and flags. `test_promises.py` holds every later release to them.
+"""
+
+import inspect
+import json
+import pickle
+import subprocess
+import sys
+from datetime import date
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+import polars_aggmetrics as am
+
+GRADES = ["low", "medium", "high"]
+COMMANDS = ["score", "count", "compare", "slices", "gate", "report"]
+LOG = pl.DataFrame(
+    {
+        "day": [date(2026, 1, 5 + row // 4) for row in range(12)],
+        "shop": ["a", "b", None] * 4,
+        "y": [GRADES[k] for k in (0, 1, 2, 0, 1, 2, 2, 1, 0, 0, 1)] + [None],
+        "p": [GRADES[k] for k in (0, 1, 1, 2, 1, 2, 0, 1, 0, 1, 1, 2)],
+        "w": [1.0, 2.0, 0.5, 4.0] * 3,
+        "s": [10.0, 20.0, 5.0] * 4,
+        "proba": [[0.5, 0.25, 0.25], [0.125, 0.125, 0.75]] * 6,
+    }
+)
+COSTS = am.CostMatrix.asymmetric(GRADES, over=3, under=1)
+
+
+def stored_counts():
+    def count(rows=LOG, **options):
+        return am.count(rows, truth="y", pred="p", **options)
+
+    sets = LOG.with_columns(
+        y=pl.concat_list("y", pl.lit("low")).list.drop_nulls(), p=pl.concat_list("p")
+    )
+    return {
+        "plain": count(by="shop"),
+        "staked": count(by=["day", "shop"], labels=GRADES, weight="w", stake="s"),
+        "boolean": count(LOG.with_columns(pl.col("y", "p") == "high"), by="shop"),
+        "multilabel": count(sets, by="shop", weight="w", task="multilabel"),
+        "rolling": count(by="day", labels=GRADES).rolling("day", "2d"),
+        "prior": count(by="shop", labels=GRADES, stake="s").under_prior("uniform"),
+    }
+
+
+def cost_matrices():
+    return {
+        "ordered": COSTS,
+        "unordered": am.CostMatrix.from_pairs({("ok", "bad"): 1, ("bad", "ok"): 5}),
+        "actions": am.CostMatrix([[0, 5, 1], [50, 0, 1]], [0, 1], ["pass", "block", "review"]),
+    }
+
+
+def scorers():
+    return {
+        "decide": am.make_scorer("mean_cost", COSTS, decide=True),
+        "named": am.make_scorer("mae", labels=GRADES),
+        "built": am.make_scorer(am.metric("f3", average="weighted")),
+        "part": am.make_scorer(am.metric("recall", above="low"), labels=GRADES),
+    }
+
+
+class Model:
+    """A fitted classifier, as far as a scorer can tell."""
+
+    classes_ = np.array(GRADES)
+
+    def predict(self, rows):
+        return rows["p"].to_numpy()
+
+    def predict_proba(self, rows):
+        return np.array(rows["proba"].to_list())
+
+
+def score_with(scorer):
+    rows = LOG.drop_nulls("y")
+    return scorer(Model(), rows, rows["y"].to_numpy())
+
+
+def results_of(counts):
+    priced = {"costs": COSTS} if list(counts.labels) == GRADES else {}
+    frames = counts.score(**priced), counts.per_class()
+    return [repr(counts).splitlines()[:2], *(json.loads(each.write_json()) for each in frames)]
+
+
+def signatures():
+    owners = {"": am, "agg.": type(pl.col("p").agg), "plot.": type(stored_counts()["plain"].plot)}
+    owners |= {f"{n}.": getattr(am, n) for n in am.__all__ if inspect.isclass(getattr(am, n))}
+    del owners["AggMetricsError."]
+    found = {}
+    for prefix, owner in owners.items():
+        for name in (name for name in dir(owner) if not name.startswith("_")):
+            member = getattr(owner, name)
+            takes_arguments = callable(member) and not (
+                inspect.isclass(member) and issubclass(member, Exception)
+            )
+            parameters = inspect.signature(member).parameters if takes_arguments else {}
+            found[prefix + name] = [
+                [
+                    each.name,
+                    each.kind.name,
+                    None if each.default is each.empty else repr(each.default),
+                ]
+                for each in parameters.values()
+            ]
+    return found
+
+
+def output_columns():
+    counts = am.count(LOG, truth="y", pred="p", by="shop", labels=GRADES)
+    pair, agg, proba = {"baseline": "y", "candidate": "p"}, pl.col("p").agg, pl.col("proba").agg
+    nested = [
+        *(each("y", labels=GRADES) for each in (agg.errors, agg.confusion, agg.per_class)),
+        agg.per_threshold("y", labels=GRADES),
+        agg.splits(GRADES),
+        proba.calibration("y", labels=GRADES),
+        proba.expected_costs(COSTS),
+        pl.col("w").agg.sweep("y", [1], positive="high"),
+    ]
+    frames = {
+        "score": counts.score(costs=COSTS, ci=0.95),
+        **{n: getattr(counts, n)() for n in ("confusion", "per_class", "per_threshold", "errors")},
+        "diagnose": counts.diagnose(),
+        "slices": counts.slices("mae"),
+        "explain_change": counts.explain_change(counts, "mae"),
+        "Counts.compare": counts.compare(counts, "mae"),
+        "compare": am.compare(LOG, truth="y", **pair, metrics="accuracy"),
+        "flips": am.flips(LOG, **pair, labels=GRADES),
+        "gate": am.gate(counts, [{"min_rows": 1}]).checks,
+        "measures": am.measures(),
+        "to_frame": COSTS.to_frame(),
+    }
+    for result in map(LOG.select, nested):
+        (column,) = result
+        rows = column.explode() if column.dtype == pl.List else column
+        frames[column.name] = rows.struct.unnest()
+    return {
+        name: {column: dtype.base_type().__name__ for column, dtype in frame.schema.items()}
+        for name, frame in frames.items()
+    }
+
+
+def flags(help_of):
+    return {
+        command: sorted(
+            {
+                word
+                for word in help_of(command).split()
+                if word.startswith("--") and word[2:].isalpha()
+            }
+        )
+        for command in COMMANDS
+    }
+
+
+def record(folder):
+    def help_of(command):
+        line = [sys.executable, "-m", "polars_aggmetrics", command, "--help"]
+        return subprocess.run(line, capture_output=True, text=True, check=True).stdout
+
+    counts = stored_counts()
+    for name, each in counts.items():
+        each.write_parquet(folder / f"{name}.parquet")
+    pickled = {"counts": counts, "costs": cost_matrices(), "scorers": scorers()}
+    (folder / "objects.pickle").write_bytes(pickle.dumps(pickled))
+    promised = {
+        "counts": {name: results_of(each) for name, each in counts.items()},
+        "scorers": {name: score_with(each) for name, each in scorers().items()},
+        "signatures": signatures(),
+        "columns": output_columns(),
+        "flags": flags(help_of),
+    }
+    sections = (
+        f' "{section}": {{\n'
+        + ",\n".join(f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in entries.items())
+        + "\n }"
+        for section, entries in promised.items()
+    )
+    (folder / "promised.json").write_text("{\n" + ",\n".join(sections) + "\n}\n")
+
+
+if __name__ == "__main__":
+    record(Path(sys.argv[1]))
