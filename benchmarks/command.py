@@ -9,7 +9,7 @@ from pathlib import Path
 
 import polars as pl
 
-from .data import Data
+from .data import Data, copies_of
 from .harness import agree, alone, race, report
 from .workload import EIGHT
 
@@ -32,20 +32,13 @@ def python(*words: str) -> subprocess.CompletedProcess[bytes]:
 
 
 def in_process(source: Path) -> None:
-    from polars_aggmetrics._outputs.cli.commands import app
+    from polars_aggmetrics._cli.commands import app
 
     app([*arguments(source), "--output", os.devnull], standalone_mode=False)
 
 
-def copies(path: str, folder: Path, number: int) -> Path:
-    folder.mkdir()
-    for copy in range(number):
-        os.link(path, folder / f"{copy}{Path(path).suffix}")
-    return folder
-
-
 def run(data: Data) -> None:
-    folder = copies(data.log(), data.folder / "parquet", 10)
+    folder = copies_of(data.log(), data.folder / "parquet", 10)
     jobs = {
         "python": lambda: python("-c", SCRIPT, str(folder)).stdout,
         "command": lambda: python("-m", "polars_aggmetrics", *arguments(folder)).stdout,
@@ -57,7 +50,9 @@ def run(data: Data) -> None:
 
     pl.scan_parquet(data.log()).sink_csv(text := data.folder / "log.csv")
     for number in (1, 4):
-        seconds, peak = alone(in_process, copies(str(text), data.folder / f"csv{number}", number))
+        seconds, peak = alone(
+            in_process, copies_of(str(text), data.folder / f"csv{number}", number)
+        )
         report(f"score, {number}0M rows of CSV ({seconds:.0f} s)", peak, "MB peak")
 
     ratios = []

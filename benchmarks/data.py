@@ -1,5 +1,6 @@
 """Seeded prediction logs, written to a temporary folder."""
 
+import os
 import tempfile
 from pathlib import Path
 from typing import Self
@@ -39,3 +40,11 @@ class Data:
             frame = pl.DataFrame({"seg": segment, "truth": names[truth], "pred": names[pred]})
             frame.write_parquet(path)
         return str(path)
+
+
+def copies_of(path: str, folder: Path, number: int) -> Path:
+    """A folder of hard links: a path that is named twice counts only once."""
+    folder.mkdir()
+    for copy in range(number):
+        os.link(path, folder / f"{copy}{Path(path).suffix}")
+    return folder

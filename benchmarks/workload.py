@@ -1,10 +1,13 @@
 """The floor and the eight-metric scorecard, which several suites time."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import polars as pl
 
 import polars_aggmetrics as am
+
+from .data import copies_of
 
 PRED, TRUTH = pl.col("pred"), pl.col("truth")
 EIGHT = [
@@ -51,7 +54,8 @@ def scorecard(source: str | list[str], labels: Sequence[object]) -> pl.DataFrame
 
 
 def scorecard_on_copies(path: str, copies: int) -> None:
-    scorecard([path] * copies, range(6))
+    folder = Path(f"{path}-{copies}")
+    scorecard(str(folder if folder.exists() else copies_of(path, folder, copies)), range(6))
 
 
 def eight_on_copies(path: str, copies: int) -> None:

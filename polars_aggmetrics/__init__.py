@@ -3,10 +3,10 @@
 import importlib as _importlib
 import typing as _typing
 
-from ._definitions.costs import CostMatrix
-from ._definitions.errors import AggMetricsError
+from ._definitions.costs import CostMatrix, StepCosts
+from ._definitions.errors import AggMetricsError, AggMetricsWarning
 from ._definitions.measures import Measure
-from ._definitions.names import metric
+from ._definitions.names import metric, metric_info
 from ._expressions.functions import (
     accuracy,
     argmax,
@@ -14,7 +14,6 @@ from ._expressions.functions import (
     brier,
     calibration,
     cohen_kappa,
-    col,
     confusion,
     cost,
     decide,
@@ -47,15 +46,20 @@ from ._expressions.functions import (
     under_rate,
     within,
 )
+from ._expressions.registering import col
 
 __version__ = "0.1.0"
 
 __all__ = [
     "AggMetricsError",
+    "AggMetricsWarning",
     "CostMatrix",
     "Counts",
     "GateResult",
+    "Log",
     "Measure",
+    "Rules",
+    "StepCosts",
     "accuracy",
     "argmax",
     "best_cutoff",
@@ -85,13 +89,16 @@ __all__ = [
     "measure",
     "measures",
     "metric",
+    "metric_info",
     "mse",
     "n_scored",
     "over_rate",
     "per_class",
     "per_threshold",
+    "period",
     "precision",
     "ranked_probability_score",
+    "read_costs",
     "recall",
     "row_cost",
     "specificity",
@@ -103,25 +110,34 @@ __all__ = [
     "within",
 ]
 
-# These need NumPy, which takes longer to import than all the rest, so they load on first use.
+# These need NumPy or msgspec, which take longer to import than the rest, so they load on first use.
 _ON_FIRST_USE = {
     "Counts": "._api.counts",
-    "count": "._api.counts",
+    "count": "._api.counting",
+    "Log": "._io.log",
+    "period": "._io.periods",
+    "read_costs": "._io.cost_files",
+    "Rules": "._gate.rules",
     "compare": "._api.comparing",
     "flips": "._api.comparing",
     "gate": "._api.gating",
-    "GateResult": "._outputs.gate.result",
+    "GateResult": "._gate.result",
     "make_scorer": "._api.scorer",
     "measures": "._definitions.properties",
 }
 
 if _typing.TYPE_CHECKING:
     from ._api.comparing import compare, flips
-    from ._api.counts import Counts, count
+    from ._api.counting import count
+    from ._api.counts import Counts
     from ._api.gating import gate
     from ._api.scorer import make_scorer
     from ._definitions.properties import measures
-    from ._outputs.gate.result import GateResult
+    from ._gate.result import GateResult
+    from ._gate.rules import Rules
+    from ._io.cost_files import read_costs
+    from ._io.log import Log
+    from ._io.periods import period
 else:
 
     def __getattr__(name: str) -> object:

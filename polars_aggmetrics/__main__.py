@@ -2,7 +2,8 @@
 
 import sys
 
-from ._definitions.errors import MissingExtraError, require
+from ._definitions.errors import MissingExtraError
+from ._definitions.extras import require
 
 
 def main() -> None:
@@ -12,9 +13,17 @@ def main() -> None:
     except MissingExtraError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)
-    from ._outputs.cli.commands import app
+    from ._cli.commands import app
 
-    app(prog_name="polars-aggmetrics")
+    try:
+        app(prog_name="polars-aggmetrics")
+    except SystemExit as ending:
+        # Typer itself exits 1 when it is interrupted or cannot print, and 1 is the gate's "fail".
+        if ending.code == 1 and getattr(ending.__context__, "exit_code", None) != 1:
+            sys.exit(2)
+        raise
+    except OSError:
+        sys.exit(2)
 
 
 if __name__ == "__main__":

@@ -26,7 +26,7 @@ def cli(tmp_path, monkeypatch):
     """Run the command line in an empty folder, and check its exit code."""
     from typer.testing import CliRunner
 
-    from polars_aggmetrics._outputs.cli.commands import app
+    from polars_aggmetrics._cli.commands import app
 
     monkeypatch.chdir(tmp_path)
 
@@ -41,11 +41,29 @@ def cli(tmp_path, monkeypatch):
     return invoke
 
 
-@pytest.fixture
-def wine_folder():
-    folder = SHARED / "wine"
-    if not folder.is_dir():
-        (pytest.fail if os.environ.get("REQUIRE_SHARED") else pytest.skip)(
-            "the wine data is not in ../shared/wine"
-        )
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of one of the real data sets."""
+
+    def folder(name):
+        if not (SHARED / name).is_dir():
+            (pytest.fail if os.environ.get("REQUIRE_SHARED") else pytest.skip)(
+                f"the {name} data is not in ../shared/{name}"
+            )
+        return SHARED / name
+
     return folder
+
+
+@pytest.fixture
+def wine_folder(shared):
+    return shared("wine")
+
+
+@pytest.fixture(scope="session")
+def client():
+    from distributed import Client, LocalCluster
+
+    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(host="127.0.0.1", processes=True, **options) as cluster, Client(cluster) as c:
+        yield c

@@ -115,3 +115,7 @@ def graded_log(rows=3000):
     return pl.DataFrame(
         {**columns, "price": rng.gamma(2, 5, rows).round(2), "proba": proba}
     ).with_columns(day=pl.date(2026, 1, 5) + pl.duration(days=pl.int_range(rows) % 28))
+
+
+ORDERED = ["mae", "macro_mae", "mse", "within_1", "over_rate", "under_rate"]
+ORDERED += ["linear_kappa", "quadratic_kappa", "ordinal_macro_f1", "recall[>a]"]

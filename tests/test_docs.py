@@ -10,7 +10,7 @@ import pytest
 from support import GRADES, MEASURES, ROOT, graded_log
 
 import polars_aggmetrics as am
-from polars_aggmetrics._analysis.findings import CODES
+from polars_aggmetrics._analysis.diagnostics.findings import CODES
 from polars_aggmetrics._definitions.metrics import MATRIX_METRICS
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

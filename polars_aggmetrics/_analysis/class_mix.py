@@ -11,34 +11,26 @@ import numpy as np
 import polars as pl
 
 from .._counts.aligning import side_by_side
-from .._counts.arrays import Floats
-from .._counts.cells import Cells, joined
-from .._counts.scoring import Scorecard, nullable
-from .._counts.table import (
-    CROSS,
-    ROWS,
-    SCORED,
-    STAKE,
-    STAKE_SQ,
-    TRUTH,
-    WEIGHT,
-    WEIGHT_SQ,
-    CountTable,
-)
+from .._counts.count_table import CountTable
+from .._counts.scoring.cells import Cells, joined
+from .._counts.scoring.scorecard import Scorecard, nullable
+from .._counts.state import ROWS, SCORED, TRUTH, WEIGHT, WEIGHT_SQ
+from .._definitions.arguments import finite_number, one_of
+from .._definitions.arrays import Floats
 from .._definitions.costs import Costs
-from .._definitions.errors import AggMetricsError, finite_number, one_of, preview
+from .._definitions.errors import AggMetricsError
 from .._definitions.labels import Label, as_label
 from .._definitions.names import MetricSpec
+from .._definitions.wording import preview
 
 Prior: TypeAlias = Mapping[Any, float] | Literal["uniform", "pooled"]
-_POWER_OF_WEIGHT = {WEIGHT: 1, WEIGHT_SQ: 2, STAKE: 1, STAKE_SQ: 2, CROSS: 2}
 
 
 def under_prior(table: CountTable, prior: Prior) -> CountTable:
     """Each segment keeps its total weight, shared among the true classes as the prior says."""
     table.check_single_label("under_prior")
-    frame = table.frame
-    if not table.weighted:
+    frame, state = table.frame, replace(table.state, weighted=True)
+    if not table.state.weighted:
         rows = (pl.col(ROWS) * SCORED).cast(pl.Float64)
         frame = frame.with_columns(rows.alias(WEIGHT), rows.alias(WEIGHT_SQ))
     weight = pl.col(WEIGHT).fill_nan(0) * SCORED
@@ -61,9 +53,9 @@ def under_prior(table: CountTable, prior: Prior) -> CountTable:
         .otherwise(0.0)
     )
     reweighted = frame.with_columns(
-        pl.col(name) * factor**power for name, power in _POWER_OF_WEIGHT.items() if name in frame
+        pl.col(each.name) * factor**each.weight_power for each in state.sums if each.weight_power
     )
-    return table.with_cells(reweighted, table.keys)
+    return replace(table, state=state).with_cells(reweighted, table.keys)
 
 
 def _shares(table: CountTable, prior: Prior, pooled: Mapping[Label, float]) -> dict[Label, float]:

@@ -9,15 +9,16 @@ import numpy as np
 import polars as pl
 
 from .._counts.aligning import side_by_side
-from .._counts.arrays import Floats
-from .._counts.cell_sums import CellSums
-from .._counts.cells import Cells, cells_of, joined
-from .._counts.scoring import BATCH, Scorecard, nullable
-from .._counts.table import BASELINE, PRED, ROWS, SEGMENT, TRUTH, CountTable
+from .._counts.count_table import CountTable
+from .._counts.scoring.cells import cells_of, joined
+from .._counts.scoring.scorecard import Scorecard, nullable
+from .._counts.state import BASELINE, PRED, ROWS, SEGMENT, TRUTH
+from .._definitions.arrays import Floats
 from .._definitions.costs import Costs
-from .._definitions.dominance import DOMINANCE, verdict
+from .._definitions.dominance import DOMINANCE
 from .._definitions.errors import AggMetricsError
 from .._definitions.names import MetricSpecs
+from .dominance import multiclass_dominance, ordinal_dominance
 from .resampling import Resampler
 from .statistics import benjamini_hochberg, normal_tail, ratio
 
@@ -40,6 +41,10 @@ def paired(
     table: CountTable, metrics: MetricSpecs | None, costs: Costs | None, level: float, seed: int
 ) -> pl.DataFrame:
     """Compare the columns `BASELINE` and `PRED` of counts that have both."""
+    if not table.state.paired:
+        raise AggMetricsError(
+            "These counts hold one model. Count with `baseline=`, or pass `other` counts."
+        )
     card = Scorecard.of(table, metrics, costs)
     resampler = Resampler(card, level, seed)
     cells = cells_of(table, card.grid, (BASELINE, PRED))
@@ -51,7 +56,8 @@ def paired(
 
     ordinal = [metric.by_thresholds for metric in card.metrics]
     dominance = {
-        each: (_by_thresholds if each else _by_cells)(card, cells) for each in set(ordinal)
+        each: ordinal_dominance(card, cells) if each else multiclass_dominance(cells)
+        for each in set(ordinal)
     }
     sides = _Sides(
         card.of_cells(cells, 1),
@@ -74,12 +80,12 @@ def unpaired(
 ) -> pl.DataFrame:
     baseline, candidate = side_by_side(baseline, candidate, "compare")
     first = Scorecard.of(baseline, metrics, costs)
-    per_row = [metric for metric in first.metrics if metric.name != "cost"]
-    if metrics is not None and len(per_row) < len(first.metrics):
+    comparable = [metric for metric in first.metrics if not metric.is_total]
+    if metrics is not None and len(comparable) < len(first.metrics):
         raise AggMetricsError(
             "The total `cost` of separate traffic follows its volume; compare mean_cost instead."
         )
-    first = replace(first, metrics=per_row)
+    first = replace(first, metrics=comparable)
     second = replace(first, table=candidate)
     resampler = Resampler(first, level, seed)
 
@@ -99,7 +105,7 @@ def unpaired(
         pl.DataFrame(
             {"n": rows[0] + rows[1], "n_baseline_only": rows[0], "n_candidate_only": rows[1]}
         ),
-        [pl.repeat(None, len(rows[0]), dtype=DOMINANCE, eager=True)] * len(per_row),
+        [pl.repeat(None, len(rows[0]), dtype=DOMINANCE, eager=True)] * len(comparable),
     )
     return _judged(resampler, sides)
 
@@ -163,44 +169,3 @@ def _paired_sizes(table: CountTable) -> pl.DataFrame:
     )
     every = table.segments.select(SEGMENT).join(sums, SEGMENT, "left", maintain_order="left")
     return every.drop(SEGMENT).fill_null(0)
-
-
-def _by_cells(card: Scorecard, cells: Cells) -> pl.Series:
-    """The candidate's multiclass dominance, from the cells that occur."""
-    truth, other, mine = cells.codes
-    errors = pl.concat(
-        pl.DataFrame(
-            {
-                SEGMENT: cells.segment,
-                "truth": truth,
-                "pred": pred,
-                name: cells.weight * (truth != pred),
-            }
-        )
-        .with_columns(pl.lit(0.0).alias(rest))
-        .select(SEGMENT, "truth", "pred", "mine", "other")
-        for name, rest, pred in (("mine", "other", mine), ("other", "mine", other))
-    )
-    per_cell = errors.group_by(SEGMENT, "truth", "pred").sum()
-    return _per_segment(cells, per_cell)
-
-
-def _by_thresholds(card: Scorecard, cells: Cells) -> pl.Series:
-    errors = []
-    for segments, batch in cells.batches(card.parts_per_segment, BATCH):
-        sides = (CellSums(batch, card.grid, model).arrays("ordinal") for model in (2, 1))
-        mine, other = (np.vstack([side.fp, side.fn, np.zeros(batch.segments)]) for side in sides)
-        segment = np.indices(mine.shape)[1].ravel() + segments.start
-        errors.append(
-            pl.DataFrame({SEGMENT: segment, "mine": mine.ravel(), "other": other.ravel()})
-        )
-    return _per_segment(cells, pl.concat(errors)) if errors else pl.Series(dtype=DOMINANCE)
-
-
-def _per_segment(cells: Cells, errors: pl.DataFrame) -> pl.Series:
-    found = errors.filter(pl.col(SEGMENT).is_in(np.unique(cells.segment).tolist())).group_by(
-        SEGMENT
-    )
-    judged = found.agg(dominance=verdict((pl.col("mine"), pl.col("other"))))
-    every = pl.DataFrame({SEGMENT: np.arange(cells.segments)})
-    return every.join(judged, SEGMENT, "left", maintain_order="left")["dominance"]

@@ -7,11 +7,11 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from .._counts.cell_sums import CellSums
-from .._counts.cells import cells_of
-from .._counts.grid import grid_for
-from .._counts.long_tables import per_part
-from .._counts.table import CountTable
+from .._counts.count_table import CountTable
+from .._counts.scoring.cell_sums import LabelCountSums
+from .._counts.scoring.cells import cells_of
+from .._counts.scoring.grid import grid_for
+from .._counts.scoring.long_tables import per_part
 from .statistics import benjamini_hochberg, ratio, sign_test
 
 
@@ -21,7 +21,7 @@ def flips(table: CountTable) -> pl.DataFrame:
     grid.check_ordered("flips")
     cells = cells_of(table, grid)
     moved, squares = (
-        CellSums(replace(cells, weight=weight), grid).arrays("ordinal")
+        LabelCountSums(replace(cells, weight=weight), grid).arrays("ordinal")
         for weight in (cells.weight, cells.weight_sq)
     )
     rows_per_weight = ratio(moved.fp + moved.fn, squares.fp + squares.fn)

@@ -15,14 +15,15 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from .._counts.arrays import Floats, Ints
-from .._counts.cell_sums import CellSums, part_position
-from .._counts.cells import Cells, joined
-from .._counts.grid import Grid
-from .._counts.scoring import BATCH, Scorecard
-from .._definitions.errors import AggMetricsError, whole_number
+from .._counts.scoring.cell_sums import LabelCountSums, part_position
+from .._counts.scoring.cells import Cells, joined
+from .._counts.scoring.grid import Grid
+from .._counts.scoring.scorecard import BATCH, Scorecard
+from .._definitions.arguments import probability, whole_number
+from .._definitions.arrays import Floats, Ints
+from .._definitions.errors import AggMetricsError
 from .._definitions.metrics import MeasureMetric, Metric
-from .statistics import probability, ratio
+from .statistics import ratio
 
 _MOST_SPREAD_CLASSES = 12
 _SAMPLED_PAIRS = 32
@@ -67,7 +68,7 @@ class Resampler:
                 rounds = min(step, self.resamples - first)
                 draws = self._weights(padded, cells.total(cells.weight), rounds)
                 for model in models:
-                    found = part.of_sums(CellSums(observed, card.grid, model, draws))
+                    found = part.of_sums(LabelCountSums(observed, card.grid, model, draws))
                     found = found.reshape(len(chosen), rounds, cells.segments).swapaxes(1, 2)
                     values[model - 1, chosen, :, first : first + rounds] = found
         return values
@@ -92,7 +93,7 @@ class Resampler:
 
         unit = ratio(cells.weight_sq, cells.weight)
         shape = ratio(cells.weight, unit)
-        if self.card.table.staked:
+        if self.card.table.state.staked:
             # Two gammas that share a component have the covariance of weight and stake too.
             stake_unit = ratio(cells.stake_sq, cells.stake)
             stake_shape = ratio(cells.stake, stake_unit)

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
-from .._counts.arrays import Floats, Ints, Mask
-from .._counts.cell_sums import CellSums
-from .._counts.scoring import BATCH, Scorecard, nullable
-from .._counts.table import SEGMENT, CountTable
+from .._counts.count_table import CountTable
+from .._counts.scoring.cell_sums import LabelCountSums
+from .._counts.scoring.scorecard import BATCH, Scorecard, nullable
+from .._counts.state import SEGMENT
+from .._definitions.arguments import probability, whole_number
+from .._definitions.arrays import Floats, Ints, Mask
 from .._definitions.costs import Costs
-from .._definitions.errors import AggMetricsError, whole_number
+from .._definitions.errors import AggMetricsError
+from .._definitions.metrics import per_row
 from .._definitions.names import MetricSpec
-from .slice_test import SliceTest
-from .statistics import benjamini_hochberg, probability
+from .slice_evidence import SliceEvidence
+from .statistics import benjamini_hochberg
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,7 @@ class _Level:
         keys: The keys.
         of_segment: The slice that each segment is in.
         example: A segment of each slice.
-        sums: Each slice's `SliceTest.sums`.
+        sums: Each slice's `SliceEvidence.sums`.
     """
 
     keys: tuple[str, ...]
@@ -47,15 +50,16 @@ def slices(
     if not table.keys:
         raise AggMetricsError("`slices` searches the segment keys, and these counts have none.")
     depth, fdr = whole_number("depth", depth, least=1), probability("fdr", fdr)
-    card = Scorecard.of(table, ["mean_cost" if metric == "cost" else metric], costs)
-    test = SliceTest(card)
+    card = Scorecard.of(table, [metric], costs)
+    card = replace(card, metrics=[per_row(card.metrics[0])])
+    evidence = SliceEvidence(card)
     levels = [
-        _level(table, test, keys)
+        _level(table, evidence, keys)
         for size in range(min(depth, len(table.keys)) + 1)
         for keys in itertools.combinations(table.keys, size)
     ]
     tested = [
-        np.where(_is_new(level, levels), test.p_value(level.sums), np.nan) for level in levels
+        np.where(_is_new(level, levels), evidence.p_value(level.sums), np.nan) for level in levels
     ]
     p = np.concatenate(tested)
     q = benjamini_hochberg(p)
@@ -67,16 +71,16 @@ def slices(
     for level, q_value, real in zip(levels, q_values, found, strict=True):
         for finer, finer_real in zip(levels, found, strict=True):
             if set(level.keys) < set(finer.keys):
-                real = real & ~_explained(test, level, finer, finer_real, cutoff)
-        tables.append(_findings(test, level, np.flatnonzero(real), q_value))
+                real = real & ~_explained(evidence, level, finer, finer_real, cutoff)
+        tables.append(_findings(evidence, level, np.flatnonzero(real), q_value))
     ranked = pl.concat(tables).filter(pl.col("excess") > 0)
     return ranked.sort("excess", "slice", descending=[True, False])
 
 
-def _level(table: CountTable, test: SliceTest, keys: tuple[str, ...]) -> _Level:
+def _level(table: CountTable, evidence: SliceEvidence, keys: tuple[str, ...]) -> _Level:
     first = pl.col(SEGMENT).min().over(keys) if keys else pl.col(SEGMENT) * 0
     example, of_segment = np.unique(table.segments.select(first).to_series(), return_inverse=True)
-    sums = np.array([np.bincount(of_segment, each, len(example)) for each in test.sums], float)
+    sums = np.array([np.bincount(of_segment, each, len(example)) for each in evidence.sums], float)
     return _Level(keys, of_segment.astype(np.int64), example.astype(np.int64), sums)
 
 
@@ -90,23 +94,27 @@ def _is_new(level: _Level, levels: list[_Level]) -> Mask:
     return new
 
 
-def _explained(test: SliceTest, level: _Level, finer: _Level, real: Mask, cutoff: float) -> Mask:
+def _explained(
+    evidence: SliceEvidence, level: _Level, finer: _Level, real: Mask, cutoff: float
+) -> Mask:
     """Slices that only look bad because a part of them, with stronger evidence, is."""
     parents, parts = finer.parents_in(level)[real], finer.sums[:, real]
     wholes = level.sums[:, parents]
-    blamed = (test.evidence(parts) > test.evidence(wholes)) & (
-        test.p_value(wholes - parts) > cutoff
+    blamed = (evidence.strength(parts) > evidence.strength(wholes)) & (
+        evidence.p_value(wholes - parts) > cutoff
     )
     return np.isin(np.arange(len(level.example)), parents[blamed])
 
 
-def _findings(test: SliceTest, level: _Level, chosen: Ints, q_value: Floats) -> pl.DataFrame:
-    card, table = test.card, test.card.table
+def _findings(
+    evidence: SliceEvidence, level: _Level, chosen: Ints, q_value: Floats
+) -> pl.DataFrame:
+    card, table = evidence.card, evidence.card.table
     value, rest = np.empty((2, len(chosen)))
-    step = max(1, BATCH // (len(test.pooled) + card.parts_per_segment + 1))
+    step = max(1, BATCH // (len(evidence.pooled) + card.parts_per_segment + 1))
     for first in range(0, len(chosen), step):
         some = slice(first, first + step)
-        value[some], rest[some] = _inside_and_outside(test, level, chosen[some])
+        value[some], rest[some] = _inside_and_outside(evidence, level, chosen[some])
     worse_by = (rest - value) if card.metrics[0].greater_is_better else (value - rest)
     rows = np.bincount(level.of_segment, table.sizes["n"].to_numpy(), len(level.example))
     values = table.segments[level.example[chosen]].select(level.keys).rows() if level.keys else []
@@ -131,19 +139,23 @@ def _findings(test: SliceTest, level: _Level, chosen: Ints, q_value: Floats) -> 
     )
 
 
-def _inside_and_outside(test: SliceTest, level: _Level, chosen: Ints) -> tuple[Floats, Floats]:
+def _inside_and_outside(
+    evidence: SliceEvidence, level: _Level, chosen: Ints
+) -> tuple[Floats, Floats]:
     """The metric of some slices and of the rest of each, as reweightings of the pooled cells."""
-    card, pairs = test.card, len(test.pooled)
+    card, pairs = evidence.card, len(evidence.pooled)
     cells = card.cells
     row = np.full(len(level.example), len(chosen))
     row[chosen] = np.arange(len(chosen))
-    place = row[level.of_segment[cells.segment]] * pairs + test.pair
+    place = row[level.of_segment[cells.segment]] * pairs + evidence.pair
 
     def split(values: Floats) -> Floats:
         sums = np.bincount(place, values, (len(chosen) + 1) * pairs).reshape(-1, pairs)
         # Where a slice has all of a cell, the rest is exactly zero: the other terms are.
         return np.vstack([sums[:-1], sums.sum(0) - sums[:-1]])
 
-    sums = CellSums(test.pooled, card.grid, draws=(split(cells.weight), split(cells.stake)))
+    sums = LabelCountSums(
+        evidence.pooled, card.grid, draws=(split(cells.weight), split(cells.stake))
+    )
     inside, outside = np.split(card.of_sums(sums)[0], 2)
     return inside, outside

@@ -3,24 +3,10 @@
 from __future__ import annotations
 
 import math
-from numbers import Real
 
 import numpy as np
-import polars as pl
 
-from .._counts.arrays import Floats
-from .._definitions.errors import AggMetricsError
-
-_MOST_EXACT_TRIALS = 100_000
-
-
-def probability(argument: str, value: object) -> float:
-    if isinstance(value, Real) and not isinstance(value, bool) and 0 < float(value) < 1:
-        return float(value)
-    example = 0.95 if argument == "ci" else 0.05
-    raise AggMetricsError(
-        f"`{argument}` must lie between 0 and 1, such as {example}, got {value!r}."
-    )
+from .._definitions.arrays import Floats
 
 
 def ratio(top: Floats, bottom: Floats) -> Floats:
@@ -30,33 +16,26 @@ def ratio(top: Floats, bottom: Floats) -> Floats:
 
 def normal_tail(z: Floats) -> Floats:
     """P(Z > z)."""
-    flat = pl.select(pl.lit(pl.Series(z.ravel() / math.sqrt(2))).erfc() / 2).to_series()
-    return flat.to_numpy().reshape(z.shape).copy()
+    from scipy import special
+
+    return np.asarray(special.ndtr(-z), np.float64)
 
 
 def benjamini_hochberg(p: Floats) -> Floats:
     """The q-value of each test. NaN is no test."""
-    order = np.argsort(p, kind="stable")[: int((~np.isnan(p)).sum())]
-    scaled = p[order] * len(order) / np.arange(1, len(order) + 1)
-    q = np.full(len(p), np.nan)
-    q[order] = np.minimum.accumulate(scaled[::-1])[::-1]
+    from scipy import stats
+
+    q, tested = np.full(len(p), np.nan), ~np.isnan(p)
+    if tested.any():
+        q[tested] = stats.false_discovery_control(np.minimum(p[tested], 1))
     return q
 
 
 def sign_test(up: Floats, down: Floats) -> Floats:
     """The two-sided p-value of whole counts under a fair coin: McNemar's exact test."""
-    trials, fewer = up + down, np.minimum(up, down)
-    tail = normal_tail(ratio(trials - 2 * fewer - 1, np.sqrt(trials)))
-    exact = trials <= _MOST_EXACT_TRIALS
-    n, k = trials[exact], fewer[exact]
-    log_factorial = np.vectorize(lambda x: math.lgamma(x + 1), otypes=[float])
-    term = np.exp(log_factorial(n) - log_factorial(k) - log_factorial(n - k) - n * math.log(2))
-    total = np.zeros(len(n))
-    while (term > total * 1e-16).any():
-        total += term
-        term, k = term * k / (n - k + 1), k - 1
-    tail[exact] = total
-    return np.minimum(2 * tail, 1)
+    from scipy import stats
+
+    return np.minimum(2 * stats.binom.cdf(np.minimum(up, down), up + down, 0.5), 1)
 
 
 def mean_tail(values: Floats, shares: Floats, excess: Floats, draws: Floats) -> Floats:

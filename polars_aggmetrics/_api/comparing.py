@@ -8,14 +8,14 @@ import polars as pl
 
 from .._analysis import comparison
 from .._analysis import flips as movement
-from .._analysis.statistics import probability
-from .._counts.counting import Request, count_source
-from .._counts.paths import StorageOptions
-from .._counts.sources import By
+from .._counts.counting import count_source
+from .._counts.request import By, Request
+from .._definitions.arguments import probability
 from .._definitions.costs import Costs
 from .._definitions.labels import Labels
 from .._definitions.names import MetricSpecs, check_names
-from .._expressions.planning import IntoExpr
+from .._expressions.planning import IntoExpr, as_expr
+from .._io.paths import StorageOptions
 
 
 def compare(
@@ -51,8 +51,17 @@ def compare(
     """
     probability("ci", ci)
     named = None if metrics is None else check_names(metrics)
-    columns = {"truth": truth, "baseline": baseline, "candidate": candidate}
-    table = count_source(source, Request.of(columns, by, labels, weight, stake), storage_options)
+    request = Request.of(
+        truth,
+        as_expr(candidate, "candidate"),
+        baseline=as_expr(baseline, "baseline"),
+        by=by,
+        labels=labels,
+        weight=weight,
+        stake=stake,
+        costs=costs,
+    )
+    table = count_source(source, request, storage_options)
     return comparison.paired(table, named, costs, ci, seed)
 
 
@@ -76,5 +85,11 @@ def flips(
         >>> am.flips(wines, baseline="grade", candidate="pred").select("above", "up", "down").rows()
         [(1, 1, 1), (2, 1, 1)]
     """
-    request = Request.of({"baseline": baseline, "candidate": candidate}, by, labels, weight)
+    request = Request.of(
+        as_expr(baseline, "baseline"),
+        as_expr(candidate, "candidate"),
+        by=by,
+        labels=labels,
+        weight=weight,
+    )
     return movement.flips(count_source(source, request, storage_options))

@@ -1,91 +1,39 @@
-"""`am.count` and `am.Counts`."""
+"""`am.Counts`."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from html import escape
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from .._analysis import class_mix, comparison, diagnostics, resampling
+from .._analysis import class_mix, comparison, resampling
 from .._analysis import slices as slicing
-from .._counts import aligning, cluster, counting, long_tables, multilabel, pooling, storage
-from .._counts.paths import PathLike, Paths, StorageOptions
-from .._counts.scoring import Scorecard
-from .._counts.sources import By, open_source
-from .._counts.table import CountTable
+from .._analysis.diagnostics.diagnose import diagnose
+from .._analysis.ranking import worst_segments
+from .._counts import aligning, pooling, storage
+from .._counts.count_table import CountTable
+from .._counts.counting import count_source
+from .._counts.request import By, Request
+from .._counts.scoring import long_tables
+from .._counts.scoring.grid import ordered_labels
+from .._counts.scoring.scorecard import Scorecard
+from .._counts.windows import rolling
+from .._definitions.arguments import listed, whole_number
 from .._definitions.averaging import Undefined
 from .._definitions.costs import Costs
-from .._definitions.errors import AggMetricsError, listed, one_of
-from .._definitions.labels import Label, Labels
+from .._definitions.errors import AggMetricsError
+from .._definitions.labels import Label, Labels, as_scale
 from .._definitions.measures import Measure
 from .._definitions.names import MetricSpec, MetricSpecs
-from .._definitions.sums import TASKS, Task
-from .._expressions.indicators import Reading
 from .._expressions.planning import IntoExpr, as_expr
+from .._io.log import Log
+from .._io.paths import PathLike, Paths, StorageOptions
 
 if TYPE_CHECKING:
     from .plots import Plots
-
-
-def count(
-    source: Any,
-    *,
-    truth: IntoExpr,
-    pred: IntoExpr,
-    by: By = (),
-    labels: Labels | None = None,
-    weight: IntoExpr | None = None,
-    stake: IntoExpr | None = None,
-    task: Task = "multiclass",
-    threshold: float | None = None,
-    storage_options: StorageOptions = None,
-    client: Any = None,
-) -> Counts:
-    """Read a prediction log once, streaming, into a small table from which any metric follows.
-
-    Args:
-        source: A Polars, pandas or Arrow table, an Arrow dataset, or a Parquet path, folder, glob
-            or URL, or a list of those. Hive partitions become columns.
-        truth: The true labels.
-        pred: The predictions.
-        by: The segment keys, as names or expressions.
-        labels: The classes, in order. Left out, they come from an Enum or from ordered
-            categories, or else are found once for the whole table.
-        weight: A sample weight.
-        stake: A factor on each row's cost.
-        task: `"multilabel"` for label sets or indicators. Other counts serve both the multiclass
-            and the ordinal task.
-        threshold: For multilabel scores: a label is predicted where `score >= threshold`.
-        storage_options: Passed to Polars, for cloud URLs.
-        client: A Dask client, to count the files on its workers.
-
-    Examples:
-        >>> counts = am.count(wines, truth="grade", pred="pred", by="shop")
-        >>> counts.score(["mae", "cost"], costs=costs)
-        shape: (2, 5)
-        ┌──────┬─────┬────────────┬──────────┬──────┐
-        │ shop ┆ n   ┆ n_unscored ┆ mae      ┆ cost │
-        │ ---  ┆ --- ┆ ---        ┆ ---      ┆ ---  │
-        │ str  ┆ i64 ┆ i64        ┆ f64      ┆ f64  │
-        ╞══════╪═════╪════════════╪══════════╪══════╡
-        │ east ┆ 3   ┆ 0          ┆ 0.333333 ┆ 3.0  │
-        │ west ┆ 3   ┆ 0          ┆ 1.0      ┆ 5.0  │
-        └──────┴─────┴────────────┴──────────┴──────┘
-    """
-    request = counting.Request.of({"truth": truth, "pred": pred}, by, labels, weight, stake)
-    Reading(threshold).check(one_of("task", task, TASKS))
-    request = replace(request, threshold=threshold)
-    counter = multilabel.count_label_sets if task == "multilabel" else counting.count_rows
-    opened = open_source(
-        source, request.exprs, storage_options, in_every_file=request.sides.values()
-    )
-    if client is None:
-        return Counts(counter(opened, request))
-    return Counts(cluster.count_on(client, counter, opened, request))
 
 
 class Counts:
@@ -119,11 +67,11 @@ class Counts:
             >>> am.Counts.from_frame(grouped, truth="grade", pred="pred", count="len").labels
             (1, 2, 3)
         """
-        request = counting.Request.of({"truth": truth, "pred": pred}, by, labels)
-        return cls(counting.count_source(frame, replace(request, repeats=as_expr(count, "count"))))
+        request = Request.of(truth, pred, by=by, labels=labels, count=as_expr(count, "count"))
+        return cls(count_source(frame, request))
 
     @classmethod
-    def read_parquet(cls, path: Paths, *, storage_options: StorageOptions = None) -> Counts:
+    def read_parquet(cls, path: Paths | Log, *, storage_options: StorageOptions = None) -> Counts:
         """Read what `write_parquet` stored. The files of a folder, glob or list are merged."""
         return cls(storage.read(path, storage_options))
 
@@ -142,11 +90,37 @@ class Counts:
         return self._table.scale.labels
 
     @property
+    def traits(self) -> tuple[str, ...]:
+        """What sets these apart from plain counts, such as `"weighted"` or `"with a baseline"`."""
+        return tuple(self._table.state.traits)
+
+    @property
+    def _candidate(self) -> CountTable:
+        return pooling.candidate_only(self._table)
+
+    def scale(self, *, costs: Costs | None = None) -> tuple[Label, ...] | None:
+        """The labels in order, with any integer that nobody used; None if they have no order.
+
+        Examples:
+            >>> am.count(pl.DataFrame({"y": [1, 3]}), truth="y", pred="y").scale()
+            (1, 2, 3)
+        """
+        return ordered_labels(self._table, costs)
+
+    def segments(self) -> pl.DataFrame:
+        """A row per segment: the keys, `n` and `n_unscored`."""
+        return self._table.overview()
+
+    def with_labels(self, labels: Labels) -> Counts:
+        """Declare the classes, in order, for counts that only saw them."""
+        return Counts(pooling.with_labels(self._table, as_scale(labels)))
+
+    @property
     def plot(self) -> Plots:
         """Altair charts. Needs the `plot` extra."""
         from .plots import Plots
 
-        return Plots(self._table)
+        return Plots(self._candidate)
 
     def score(
         self,
@@ -171,28 +145,37 @@ class Counts:
             >>> counts.rollup().score(["accuracy", "recall[>1]"]).to_dicts()
             [{'n': 6, 'n_unscored': 0, 'accuracy': 0.5, 'recall[>1]': 0.75}]
         """
-        card = Scorecard.of(self._table, metrics, costs, undefined)
+        card = Scorecard.of(self._candidate, metrics, costs, undefined)
         return resampling.scores(card, ci, seed)
 
     def confusion(self) -> pl.DataFrame:
         """The keys, `truth`, `pred` and `count`: every cell, in label order."""
-        return long_tables.confusion(self._table)
+        return long_tables.confusion(self._candidate)
 
     def per_class(self, measures: str | Measure | Iterable[str | Measure] = ()) -> pl.DataFrame:
         """The keys, `label`, `tp`, `fp`, `fn`, `tn` and a column per measure."""
-        return long_tables.per_part(self._table, "multiclass", measures)
+        return long_tables.per_part(self._candidate, "multiclass", measures)
 
     def per_threshold(self, measures: str | Measure | Iterable[str | Measure] = ()) -> pl.DataFrame:
         """Like `per_class`, for each question "is it `above` this label?"."""
-        return long_tables.per_part(self._table, "ordinal", measures)
+        return long_tables.per_part(self._candidate, "ordinal", measures)
 
     def errors(self) -> pl.DataFrame:
         """The keys and the counts `right`, `one_off`, `further_off`, `over` and `under`."""
-        return long_tables.errors(self._table)
+        return long_tables.errors(self._candidate)
 
-    def rollup(self, *keys: str | list[str] | tuple[str, ...]) -> Counts:
-        """Pool to these keys; with none, to the total."""
-        return Counts(pooling.rollup(self._table, [name for key in keys for name in listed(key)]))
+    def rollup(self, *keys: IntoExpr | Sequence[IntoExpr]) -> Counts:
+        """Pool to these keys, or to expressions of them; with none, to the total."""
+        return Counts(pooling.rollup(self._table, [each for key in keys for each in listed(key)]))
+
+    def worst(self, metric: MetricSpec, most: int, *, costs: Costs | None = None) -> Counts:
+        """Keep the `most` segments that lose most against the average, given their size.
+
+        This chooses what to show. To learn which are really worse, test all with `slices`.
+        """
+        card = Scorecard.of(self._candidate, [metric], costs)
+        chosen = worst_segments(card, whole_number("most", most, least=1))
+        return Counts(pooling.keep_numbered(self._table, chosen))
 
     def filter(self, predicate: pl.Expr) -> Counts:
         """Keep the segments that meet a condition on the keys, `n` or `n_unscored`.
@@ -209,22 +192,27 @@ class Counts:
         `period` is a Polars duration such as `"7d"`, or a number of steps for an integer key. The
         windows overlap, so the result cannot be merged or rolled up over `key`.
         """
-        return Counts(pooling.rolling(self._table, key, period))
+        return Counts(rolling(self._table, key, period))
 
     def compare(
         self,
-        other: Counts,
+        other: Counts | None = None,
         metrics: MetricSpecs | None = None,
         *,
         costs: Costs | None = None,
         ci: float = 0.95,
         seed: int = 0,
     ) -> pl.DataFrame:
-        """Like `am.compare`, for separate traffic. These are the baseline, `other` the candidate.
+        """Like `am.compare`: for counts made with `baseline=`, or for separate traffic.
 
-        `n` is the rows of both together, and `dominance` is null: it needs shared rows.
+        Given `other`, these are the baseline and `other` is the candidate. `n` is then the rows of
+        both together, and `dominance` is null: it needs shared rows.
         """
-        return comparison.unpaired(self._table, table_of(other, "other"), metrics, costs, ci, seed)
+        if other is None:
+            return comparison.paired(self._table, metrics, costs, ci, seed)
+        return comparison.unpaired(
+            self._candidate, candidate_of(other, "other"), metrics, costs, ci, seed
+        )
 
     def slices(
         self, metric: MetricSpec, *, costs: Costs | None = None, depth: int = 2, fdr: float = 0.05
@@ -242,7 +230,7 @@ class Counts:
                 slice's `value`, that of the `rest`, `excess` (their gap times the slice's weight)
                 and `q_value`.
         """
-        return slicing.slices(self._table, metric, costs, depth, fdr)
+        return slicing.slices(self._candidate, metric, costs, depth, fdr)
 
     def under_prior(self, prior: class_mix.Prior) -> Counts:
         """Reweight the true classes to a mapping of shares, `"uniform"` or `"pooled"`.
@@ -265,7 +253,7 @@ class Counts:
                 the mean of changing that first and changing it last.
         """
         return class_mix.explain_change(
-            self._table, table_of(reference, "reference"), metric, costs
+            self._candidate, candidate_of(reference, "reference"), metric, costs
         )
 
     def diagnose(
@@ -277,7 +265,7 @@ class Counts:
             >>> counts.rollup().diagnose("micro_f1")["code"].to_list()
             ['too_few_rows', 'micro_is_accuracy']
         """
-        return diagnostics.diagnose(self._table, metrics, costs)
+        return diagnose(self._candidate, metrics, costs)
 
     def __add__(self, other: Counts) -> Counts:
         if not isinstance(other, Counts):
@@ -306,3 +294,7 @@ def table_of(counts: object, argument: str) -> CountTable:
     if not isinstance(counts, Counts):
         raise AggMetricsError(f"`{argument}` must be Counts, got {type(counts).__name__}.")
     return counts._table
+
+
+def candidate_of(counts: object, argument: str) -> CountTable:
+    return pooling.candidate_only(table_of(counts, argument))

@@ -4,22 +4,23 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._counts.counting import Request, count_source
-from .._counts.paths import StorageOptions
-from .._counts.sources import By, as_keys
+from .._counts.counting import count_source
+from .._counts.request import By, Request, as_keys
+from .._definitions.arguments import listed
 from .._definitions.costs import Costs
 from .._definitions.errors import AggMetricsError
 from .._definitions.labels import Labels
 from .._expressions.planning import IntoExpr
-from .._outputs.gate.judging import judge
-from .._outputs.gate.result import GateResult
-from .._outputs.gate.rules import RuleSource, read_rules
-from .counts import Counts, table_of
+from .._gate.judging import judge
+from .._gate.result import GateResult
+from .._gate.rules import Rules, RuleSource
+from .._io.paths import StorageOptions
+from .counts import Counts, candidate_of, table_of
 
 
 def gate(
     source: Any,
-    rules: RuleSource,
+    rules: Rules | RuleSource,
     *,
     truth: IntoExpr | None = None,
     pred: IntoExpr | None = None,
@@ -36,7 +37,7 @@ def gate(
 
     Args:
         source: `Counts`, or anything that `am.count` takes, with the same arguments.
-        rules: A TOML file, or a list with a dict per rule.
+        rules: A TOML file, a list with a dict per rule, or `am.Rules`.
         baseline: For `not_worse_by`: a column of the same rows, or the baseline's own `Counts`.
         by: The keys of `each_segment` rules. Keys that rules name are added.
         costs: The prices.
@@ -47,21 +48,32 @@ def gate(
         INCONCLUSIVE: 0 fail, 1 inconclusive, 1 pass
           inconclusive: accuracy >= 0.4 (overall): 0.5000 [...]
     """
-    parsed = read_rules(rules)
-    reference = table_of(baseline, "baseline") if isinstance(baseline, Counts) else None
+    parsed = rules if isinstance(rules, Rules) else Rules(rules)
+    reference = candidate_of(baseline, "baseline") if isinstance(baseline, Counts) else None
     paired = None if isinstance(baseline, Counts) else baseline
-    if isinstance(source, Counts):
-        if as_keys(by) or any(
-            each is not None for each in (truth, pred, paired, labels, weight, stake)
-        ):
-            raise AggMetricsError("With Counts, pass only `costs`, `seed` and `baseline` Counts.")
-        table = table_of(source, "source")
-        return judge(parsed, table, reference, costs, seed, table.keys)
-    if truth is None or pred is None:
-        raise AggMetricsError("Name the columns with `truth` and `pred`, or pass Counts.")
-    columns = {"truth": truth, **({} if paired is None else {"baseline": paired}), "pred": pred}
     keys = as_keys(by)
     named = [key.meta.output_name() for key in keys]
+    if isinstance(source, Counts):
+        if any(each is not None for each in (truth, pred, paired, labels, weight, stake)):
+            raise AggMetricsError(
+                "With Counts, pass only `by`, `costs`, `seed` and `baseline` Counts."
+            )
+        table = table_of(source, "source")
+        table.check_keys(listed(by) if keys else [])
+        return judge(parsed, table, reference, costs, seed, named or table.keys)
+    if truth is None or pred is None:
+        raise AggMetricsError("Name the columns with `truth` and `pred`, or pass Counts.")
     every: list[IntoExpr] = [*keys, *(key for key in parsed.keys if key not in named)]
-    table = count_source(source, Request.of(columns, every, labels, weight, stake), storage_options)
-    return judge(parsed, table, reference, costs, seed, named)
+    request = Request.of(
+        truth,
+        pred,
+        baseline=paired,
+        by=every,
+        labels=labels,
+        weight=weight,
+        stake=stake,
+        costs=costs,
+    )
+    return judge(
+        parsed, count_source(source, request, storage_options), reference, costs, seed, named
+    )

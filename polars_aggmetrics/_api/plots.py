@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from .._counts.table import CountTable
+from .._counts.count_table import CountTable
 from .._definitions.costs import Costs
 from .._definitions.measures import Measure
 from .._definitions.names import MetricSpec
-from .._outputs import charts
+from .._plots import charts
 
 if TYPE_CHECKING:
     import altair as alt

@@ -1,21 +1,23 @@
-"""`am.make_scorer`: any metric as a scikit-learn scorer. scikit-learn itself is not imported."""
+"""`am.make_scorer`: any metric as a scikit-learn scorer."""
 
 from __future__ import annotations
 
-import math
+import importlib
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from .._counts.scoring import Scorecard
-from .._definitions.costs import CostMatrix, Costs, check_costs, labelled_costs
+from .._counts.counting import count_source
+from .._counts.request import Request
+from .._counts.scoring.scorecard import Scorecard
+from .._definitions.costs import CostMatrix, Costs, matrix_on
 from .._definitions.errors import AggMetricsError
 from .._definitions.labels import BOOLEAN, Labels, Scale, as_scale, found_scale, optional_scale
 from .._definitions.names import MetricSpec, as_metric
-from .._expressions import functions
-from .counts import count, table_of
+from .._expressions import decisions
 
 
 def make_scorer(
@@ -41,7 +43,7 @@ def make_scorer(
         -1.0
     """
     scale = optional_scale(labels)
-    matrix = None if costs is None else labelled_costs(check_costs(costs, scale), None)
+    matrix = None if costs is None else matrix_on(costs, scale)
     found = as_metric(metric, scale or BOOLEAN)
     if matrix is None and (decide or found.priced):
         raise AggMetricsError(f"{'`decide=True`' if decide else found.name} needs `costs`.")
@@ -58,28 +60,62 @@ class Scorer:
     decide: bool
 
     def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
-        frame = pl.DataFrame({"truth": _series(y), "pred": self._predict(estimator, X)})
-        weight = None
-        if sample_weight is not None:
-            frame, weight = frame.with_columns(weight=_series(sample_weight)), "weight"
-        if self.costs is not None and self.metric in ("cost", "mean_cost"):
-            price = functions.cost if self.metric == "cost" else functions.mean_cost
-            value = frame.select(price("pred", "truth", self.costs, weight=weight)).item()
-            return math.nan if value is None else -float(value)
+        classes = getattr(estimator, "classes_", None)
+        return self._sign * self._value(y, self._predict(estimator, X), sample_weight, classes)
 
+    def set_score_request(self, *, sample_weight: bool | str | None) -> Scorer:
+        """Ask for routed weights, as on scikit-learn's own scorers."""
+        self._of_predictions.set_score_request(sample_weight=sample_weight)
+        return self
+
+    def get_metadata_routing(self) -> Any:
+        return self._of_predictions.get_metadata_routing()
+
+    # What scikit-learn makes of a function cannot see `classes_`, which a fold that lacks a class
+    # and `decide` both need. So this class calls the estimator, and that scorer does the routing.
+    @cached_property
+    def _of_predictions(self) -> Any:
+        metrics = importlib.import_module("sklearn.metrics")  # only scikit-learn asks for this
+        return metrics.make_scorer(_ScoreFunction(replace(self)), greater_is_better=self._sign > 0)
+
+    # A dict of scorers and `TunedThresholdClassifierCV` read the next four.
+    @property
+    def _sign(self) -> int:
+        return 1 if as_metric(self.metric, self.scale or BOOLEAN).greater_is_better else -1
+
+    @property
+    def _score_func(self) -> _ScoreFunction:
+        if self.decide:
+            raise AggMetricsError("A tuned threshold makes the decisions; leave out `decide`.")
+        return _ScoreFunction(replace(self))
+
+    @property
+    def _kwargs(self) -> dict[str, Any]:
+        return {}
+
+    def _accept_sample_weight(self) -> bool:
+        return True
+
+    def _value(self, y: Any, pred: Any, sample_weight: Any, classes: Any) -> float:
+        frame = pl.DataFrame({"truth": _series(y), "pred": _series(pred)})
+        if sample_weight is not None:
+            frame = frame.with_columns(weight=_series(sample_weight))
         labels = self.scale.labels if self.scale else None
-        dtype = getattr(y, "dtype", None)
-        if labels is None and getattr(dtype, "ordered", False):
-            labels = tuple(dtype.categories)  # type: ignore[union-attr]
-        multilabel = frame.schema["truth"].is_nested()
-        task: Any = "multilabel" if multilabel else "multiclass"
-        counts = count(frame, truth="truth", pred="pred", labels=labels, weight=weight, task=task)
-        table = table_of(counts, "counts")
-        if not table.declared and hasattr(estimator, "classes_"):  # a fold may lack a class
-            seen = (*table.scale.labels, *as_scale(estimator.classes_, "classes_").labels)
+        if labels is None and getattr(getattr(y, "dtype", None), "ordered", False):
+            labels = tuple(y.dtype.categories)
+        request = Request.of(
+            "truth",
+            "pred",
+            labels=labels,
+            weight=None if sample_weight is None else "weight",
+            task="multilabel" if frame.schema["truth"].is_nested() else "multiclass",
+            costs=self.costs,
+        )
+        table = count_source(frame, request)
+        if not table.declared and classes is not None:  # a fold may lack a class
+            seen = (*table.scale.labels, *as_scale(classes, "classes_").labels)
             table = replace(table, scale=found_scale(seen))
-        card = Scorecard.of(table, [self.metric], self.costs)
-        return float(card.estimates[0, 0]) * (1 if card.metrics[0].greater_is_better else -1)
+        return float(Scorecard.of(table, [self.metric], self.costs).estimates[0, 0])
 
     def _predict(self, estimator: Any, X: Any) -> pl.Series:
         if not self.decide or self.costs is None:
@@ -92,7 +128,21 @@ class Scorer:
         places = [scale.position(c, "`classes_`") for c in as_scale(estimator.classes_).labels]
         proba = np.zeros((len(given), len(scale)))
         proba[:, places] = given
-        return pl.DataFrame({"p": proba}).select(functions.decide("p", self.costs)).to_series()
+        return (
+            pl.DataFrame({"p": proba})
+            .select(decisions.decide(pl.col("p"), self.costs, None))
+            .to_series()
+        )
+
+
+class _ScoreFunction:
+    """A scorer's metric as scikit-learn's `score_func`."""
+
+    def __init__(self, scorer: Scorer) -> None:
+        self.scorer, self.__name__ = scorer, as_metric(scorer.metric, BOOLEAN).name
+
+    def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> float:
+        return self.scorer._value(y_true, y_pred, sample_weight, None)
 
 
 def _series(values: Any) -> pl.Series:

@@ -7,12 +7,13 @@ from dataclasses import replace
 
 import polars as pl
 
-from .._definitions.errors import AggMetricsError, preview
+from .._definitions.errors import AggMetricsError
 from .._definitions.labels import Scale, as_scale, found_scale, same_kind
-from .counting import as_labels
-from .dtypes import common_dtype
-from .parquet import conformed
-from .table import LABEL, PRED, SCORED, SUMS, TRUTH, CountTable, pool
+from .._definitions.wording import preview
+from .._io.dtypes import common_dtype, conformed
+from .count_table import CountTable
+from .single_label import as_labels
+from .state import LABEL, PRED, SCORED, TRUTH, State
 
 
 def equal(one: CountTable, other: CountTable) -> bool:
@@ -34,9 +35,7 @@ def side_by_side(one: CountTable, other: CountTable, action: str) -> tuple[Count
     one, other = align([one, other], action)
 
     def padded(table: CountTable, by: CountTable) -> CountTable:
-        empty = by.frame.with_columns(
-            pl.lit(0, dtype).alias(name) for name, dtype in by.frame.schema.items() if name in SUMS
-        )
+        empty = by.frame.with_columns(pl.lit(0, s.dtype).alias(s.name) for s in by.state.sums)
         return table.with_cells(pl.concat([table.frame, empty]), table.keys)
 
     return padded(one, other), padded(other, one)
@@ -48,8 +47,7 @@ def align(tables: Sequence[CountTable], action: str) -> list[CountTable]:
     for table in tables[1:]:
         for what, mine, theirs in (
             ("keys", sorted(first.keys), sorted(table.keys)),
-            ("tasks", _task(first), _task(table)),
-            ("weighting", _weighting(first), _weighting(table)),
+            *zip(_ASPECTS, _described(first.state), _described(table.state), strict=True),
         ):
             if mine != theirs:
                 raise AggMetricsError(
@@ -58,9 +56,7 @@ def align(tables: Sequence[CountTable], action: str) -> list[CountTable]:
     scale, declared = _common_scale(tables, action)
     frames = [_on_scale(table, scale, action) if declared else table.frame for table in tables]
     if first.multilabel:
-        frames = [
-            _with_absent_labels(f, t.scale, scale) for f, t in zip(frames, tables, strict=True)
-        ]
+        frames = [_with_absent_labels(f, t, scale) for f, t in zip(frames, tables, strict=True)]
     schema = {name: _common_dtype(frames, name, action) for name in first.frame.columns}
     return [
         replace(
@@ -74,12 +70,14 @@ def align(tables: Sequence[CountTable], action: str) -> list[CountTable]:
     ]
 
 
-def _task(table: CountTable) -> str:
-    return "multilabel" if table.multilabel else "single-label"
+_ASPECTS = ("tasks", "weighting", "pairing")
 
 
-def _weighting(table: CountTable) -> str:
-    return ("weighted" if table.weighted else "unweighted") + (" with stakes" * table.staked)
+def _described(state: State) -> tuple[str, ...]:
+    weighting = ("weighted" if state.weighted else "unweighted") + (
+        " with stakes" if state.staked else ""
+    )
+    return state.kind, weighting, "with a baseline" if state.paired else "without one"
 
 
 def _common_scale(tables: Sequence[CountTable], action: str) -> tuple[Scale, bool]:
@@ -107,22 +105,24 @@ def _on_scale(table: CountTable, scale: Scale, action: str) -> pl.DataFrame:
             f"among the other's {scale}."
         )
     frame = table.frame.with_columns(
-        pl.lit(None).alias(name) for name in table.label_columns if _is_blank(table.frame[name])
+        pl.lit(None).alias(name)
+        for name in table.state.label_columns
+        if _is_blank(table.frame[name])
     )
-    return as_labels(frame, {name: name.strip("_") for name in table.label_columns}, scale)
+    return as_labels(frame, {name: name.strip("_") for name in table.state.label_columns}, scale)
 
 
-def _with_absent_labels(frame: pl.DataFrame, own: Scale, scale: Scale) -> pl.DataFrame:
+def _with_absent_labels(frame: pl.DataFrame, table: CountTable, scale: Scale) -> pl.DataFrame:
     """A label that no set of a multilabel table holds is a true negative in each scored row."""
-    absent = [label for label in scale.labels if label not in own]
+    absent = [label for label in scale.labels if label not in table.scale]
     if not absent:
         return frame
     rows = frame.filter(pl.col(LABEL).is_null(), SCORED).drop(LABEL)
     added = rows.join(pl.DataFrame({LABEL: absent}), how="cross")
     negatives = added.with_columns(pl.lit(False).alias(name) for name in (TRUTH, PRED))
     known = frame.cast({LABEL: added.schema[LABEL]}) if _is_blank(frame[LABEL]) else frame
-    keys = [name for name in frame.columns if name not in SUMS]
-    return pool(pl.concat([known, negatives.select(frame.columns)], how="vertical_relaxed"), keys)
+    both = pl.concat([known, negatives.select(frame.columns)], how="vertical_relaxed")
+    return table.state.pool(both, table.keys)
 
 
 def _is_blank(values: pl.Series) -> bool:

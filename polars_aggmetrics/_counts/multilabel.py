@@ -6,70 +6,162 @@ unscored (null, null).
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Sequence
+from dataclasses import replace
 
-import numpy as np
 import polars as pl
 
-from .._definitions.errors import AggMetricsError
-from .._definitions.labels import Label, Scale, found_scale, limit_classes, missing_scale
-from .._definitions.parts import Parts
-from .._definitions.sums import PartsValue, Sums, Task
-from .._expressions.encoding import encode, encode_unlabelled, named
-from .._expressions.indicator_sums import IndicatorSums, is_exact, row_cells
-from .._expressions.indicators import Reading, as_list, element_of, is_label_set, scale_of_sides
+from .._definitions.labels import Scale, found_scale, limit_classes, missing_scale
+from .._definitions.parts import Parts, without_dust
+from .._definitions.structs import let
+from .._expressions.inputs.encoding import encode_unlabelled, named
+from .._expressions.inputs.indicators import (
+    CRISP,
+    MOST_STREAMED_LABELS,
+    Membership,
+    as_list,
+    element_of,
+    is_label_set,
+    positions,
+    scale_of_sides,
+)
 from .._expressions.planning import Column
-from .arrays import Floats
-from .cell_sums import Workspace, part_position
-from .counting import Request, resolve, row_amounts, summed
-from .sources import Source, key_names
-from .table import LABEL, PRED, ROWS, SEGMENT, TRUTH, WEIGHT, CountTable
+from .._expressions.sums.indicators import IndicatorRowSums, is_exact, row_cells
+from .._io.sources import Source
+from .count_table import CountTable
+from .request import Request, key_names
+from .state import LABEL, PRED, ROWS, TRUTH
+from .summing import resolve, row_amounts, summed
 
 _ANSWERS = Parts((True, True), (False, True), (True, False), (False, False))
 
 
 def count_label_sets(source: Source, request: Request) -> CountTable:
-    if request.stake is not None:
-        raise AggMetricsError("`stake` multiplies costs, and multilabel counts have none.")
-    with source.querying():
-        keys = key_names(source.frame, request.keys)
-        truth, pred = sides = [resolve(source.frame, expr) for expr in request.sides.values()]
-        declared = request.labels or scale_of_sides(sides)
-        scale = declared or _seen_labels(source.frame, sides)
-        # Where no set has a label, one that never occurs still lets the rows be counted.
-        counted = scale or Scale(("",) if _holds_text(sides) else (0,))
-        reading = Reading(request.threshold)
-        rows = IndicatorSums({"truth": truth, "pred": pred}, counted, "multilabel", reading)
-        parts = row_cells(pl.col(TRUTH), pl.col(PRED), len(counted))
-        exact = is_exact(parts)
-        cells: dict[tuple[int | None, bool | None, bool | None], pl.Expr] = {
-            (None, True, True): exact,
-            (None, True, False): ~exact,
-            (None, None, None): exact.is_null(),
-        }
-        for place, part in enumerate(parts[: len(scale)]):
-            cells |= {(place, *answer): cell for answer, cell in zip(_ANSWERS, part, strict=True)}
-        amounts, checks = row_amounts(source.frame, request, rows.scored)
-        read = {name: side.whole for name, side in zip((TRUTH, PRED), rows.sides, strict=True)}
-        terms = {
-            f"{name}{number}": pl.when(cell).then(pl.col(name))
-            for number, cell in enumerate(cells.values())
-            for name in amounts
-        }
-        wide = summed(source.frame, request.keys, read | amounts, terms, [*rows.checks, *checks])
+    keys = key_names(source.frame, request.keys)
+    sides = [resolve(source.frame, expr) for expr in request.sides.values()]
+    declared = request.labels or scale_of_sides(sides)
+    scale = declared or _seen_labels(source.frame, sides)
+    # Where no set has a label, one that never occurs still lets the rows be counted.
+    counted = scale or Scale(("",) if _holds_text(sides) else (0,))
+    counter = _by_label if len(counted) <= MOST_STREAMED_LABELS else _by_entry
+    cells = counter(source.frame, request, keys, sides, counted)
+    cells = cells.filter(pl.col(ROWS) > 0, pl.col(LABEL).fill_null(-1) < len(scale))
     labels = scale.series().cast(pl.String) if scale.kind == "text" else scale.series()
-    long = pl.concat(
+    cells = cells.with_columns(labels.extend_constant(None, 1).gather(cells[LABEL]).alias(LABEL))
+    return CountTable(
+        request.state, cells.rechunk(), keys, replace(scale, assumed=False), declared is not None
+    )
+
+
+def _by_label(
+    frame: pl.LazyFrame,
+    request: Request,
+    keys: Sequence[str],
+    sides: Sequence[Column],
+    scale: Scale,
+) -> pl.DataFrame:
+    """The cells, with labels as positions, from a sum for each. That is fastest for few labels."""
+    columns = dict(zip(("truth", "pred"), sides, strict=True))
+    rows = IndicatorRowSums(columns, scale, "multilabel", Membership(request.threshold))
+    parts = row_cells(pl.col(TRUTH), pl.col(PRED), len(scale))
+    exact = is_exact(parts)
+    cells: dict[tuple[int | None, bool | None, bool | None], pl.Expr] = {
+        (None, True, True): exact,
+        (None, True, False): ~exact,
+        (None, None, None): exact.is_null(),
+    }
+    for place, part in enumerate(parts):
+        cells |= {(place, *answer): cell for answer, cell in zip(_ANSWERS, part, strict=True)}
+    amounts, checks = row_amounts(frame, request, rows.scored)
+    read = {name: side.whole for name, side in zip((TRUTH, PRED), rows.sides, strict=True)}
+    terms = {
+        f"{name}{number}": pl.when(cell).then(pl.col(name))
+        for number, cell in enumerate(cells.values())
+        for name in amounts
+    }
+    wide = summed(frame, request.keys, read | amounts, terms, [*rows.checks, *checks])
+    return pl.concat(
         wide.select(
             *keys,
-            pl.lit(None if place is None else labels[place], labels.dtype).alias(LABEL),
+            pl.lit(place, pl.Int64).alias(LABEL),
             pl.lit(true, pl.Boolean).alias(TRUTH),
             pl.lit(predicted, pl.Boolean).alias(PRED),
             *(pl.col(f"{name}{number}").alias(name) for name in amounts),
         )
         for number, (place, true, predicted) in enumerate(cells)
     )
-    return CountTable(long.filter(pl.col(ROWS) > 0).rechunk(), keys, scale, declared is not None)
+
+
+def _by_entry(
+    frame: pl.LazyFrame,
+    request: Request,
+    keys: Sequence[str],
+    sides: Sequence[Column],
+    scale: Scale,
+) -> pl.DataFrame:
+    """The same cells from the labels that each row has, in time that is linear in the labels.
+
+    A row lists its entries that are not true negatives, each as `4 * position + kind`, and one
+    entry for itself. True negatives are what is left of the scored rows.
+    """
+    size = len(scale)
+    truth, pred = (
+        positions(sides[0], scale, CRISP),
+        positions(sides[1], scale, Membership(request.threshold)),
+    )
+    unseen = truth.unobserved.list.set_union(pred.unobserved)
+    scored = (unseen.list.len() < size).fill_null(False)
+
+    def entries(true: pl.Expr, said: pl.Expr, unseen: pl.Expr, scored: pl.Expr) -> pl.Expr:
+        true, said = true.list.set_difference(unseen), said.list.set_difference(unseen)
+        kinds = (
+            true.list.set_intersection(said),
+            said.list.set_difference(true),
+            true.list.set_difference(said),
+            unseen,
+        )
+        exact = true.list.set_symmetric_difference(said).list.len() == 0
+        own = (
+            pl.when(exact).then(4 * size).otherwise(4 * size + 2)
+        )  # a hit or a miss, past all labels
+        every = pl.concat_list(*(each * 4 + kind for kind, each in enumerate(kinds)), own)
+        return pl.when(scored).then(every).otherwise(pl.lit([4 * size + 3]))
+
+    amounts, checks = row_amounts(frame, request, scored)
+    entry = let(entries, true=truth.present, said=pred.present, unseen=unseen, scored=scored).alias(
+        LABEL
+    )
+    terms = {name: pl.col(name) for name in amounts}
+    found = summed(
+        frame, [*request.keys, entry], amounts, terms, [*truth.checks, *pred.checks, *checks], LABEL
+    )
+    found = found.with_columns((pl.col(LABEL) % 4).alias(PRED), pl.col(LABEL) // 4).cast(
+        {LABEL: pl.Int64}
+    )
+
+    whole = found.filter(pl.col(LABEL) == size, pl.col(PRED) != 3).drop(LABEL, PRED)
+    every_label = whole.join(pl.DataFrame({LABEL: range(size)}), how="cross")
+    taken = found.filter(pl.col(LABEL) < size).drop(PRED).with_columns(-pl.col(*amounts))
+    negatives = (
+        pl.concat([every_label, taken], how="diagonal")
+        .group_by(*keys, LABEL)
+        .agg(
+            pl.col(name).sum()
+            if name == ROWS
+            else without_dust(pl.col(name).sum(), pl.col(name).abs().sum())
+            for name in amounts
+        )
+    )
+    kind, known = pl.col(PRED), pl.col(PRED) != 3
+    occurring = found.filter(known | (pl.col(LABEL) == size)).with_columns(
+        pl.when(pl.col(LABEL) < size).then(LABEL),
+        pl.when(known).then(kind != 1).alias(TRUTH),
+        pl.when(known).then(kind != 2).alias(PRED),
+    )
+    negatives = negatives.with_columns(pl.lit(False).alias(name) for name in (TRUTH, PRED))
+    return pl.concat([occurring, negatives], how="diagonal").select(
+        *keys, LABEL, TRUTH, PRED, *amounts
+    )
 
 
 def _holds_text(sides: list[Column]) -> bool:
@@ -88,52 +180,3 @@ def _seen_labels(frame: pl.LazyFrame, sides: list[Column]) -> Scale:
     values = seen.drop_nulls().unique().collect(engine="streaming")[LABEL]
     limit_classes(len(values), named(sides))
     return found_scale(values)
-
-
-@dataclass(frozen=True)
-class LabelSetSums(Sums):
-    """`Sums` of multilabel counts."""
-
-    table: CountTable
-
-    @cached_property
-    def workspace(self) -> Workspace:
-        return Workspace(self.table.segments.height)
-
-    @cached_property
-    def _dense(self) -> Parts[Floats]:
-        """A row per label, then one for whole rows; a column per segment."""
-        table, size = self.table, len(self.table.scale)
-        frame = table.numbered.drop_nulls(TRUTH)
-        label = encode(Column.of(frame.schema, LABEL), table.scale).code if size else pl.lit(None)
-        cell = 2 * ~pl.col(PRED) + ~pl.col(TRUTH)
-        place = frame.select(
-            cell.cast(pl.Int64), label.cast(pl.Int64).fill_null(size).alias(LABEL), SEGMENT
-        )
-        dense = np.zeros((4, size + 1, table.segments.height))
-        dense[tuple(column.to_numpy() for column in place)] = frame[
-            WEIGHT if table.weighted else ROWS
-        ].to_numpy()
-        return Parts(*dense)
-
-    def arrays(self, task: Task) -> Parts[Floats]:
-        if task == "ordinal":
-            self.table.check_single_label("The ordinal task")
-        return Parts(*(cell[:-1] for cell in self._dense))
-
-    def parts(self, task: Task, only: Label | None = None) -> pl.Expr:
-        place = None if only is None else part_position(self.table.scale, task, only)
-        chosen = slice(None) if place is None else slice(place, place + 1)
-        return self.workspace.add_parts(
-            {k: v[chosen] for k, v in self.arrays(task)._asdict().items()}, None
-        )
-
-    def mean_over_rows(self, task: Task, value: PartsValue) -> pl.Expr:
-        raise AggMetricsError(
-            "An exemplar average needs each row's own labels, which multilabel counts do not "
-            "keep. Use `.agg.measure(..., task='multilabel', average='exemplar')` on the rows."
-        )
-
-    def share_exact(self) -> pl.Expr:
-        right, wrong = (self.workspace.add(cell[-1]) for cell in (self._dense.tp, self._dense.fn))
-        return right / (right + wrong)

@@ -4,23 +4,37 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import timedelta
 
 import polars as pl
 
-from .._definitions.errors import AggMetricsError, check_columns
+from .._definitions.arguments import check_columns
+from .._definitions.errors import AggMetricsError
 from .._definitions.labels import Scale
-from .._expressions.planning import as_expr
+from .._definitions.wording import first_line
+from .._expressions.planning import IntoExpr, as_expr
+from .._io.paths import READ_ERRORS
 from .aligning import align
-from .paths import READ_ERRORS, first_line
-from .table import BASELINE, PRED, SEGMENT, TRUTH, CountTable, pool, seen_scale
+from .count_table import CountTable, seen_scale
+from .request import as_keys, key_names
+from .state import SEGMENT
 
 
-def rollup(table: CountTable, keys: Sequence[str]) -> CountTable:
-    table.check_keys(keys)
-    if table.window not in keys:
+def rollup(table: CountTable, keys: Sequence[IntoExpr]) -> CountTable:
+    """Pool to some of the keys, or to expressions of them."""
+    exprs = [key for key in keys if isinstance(key, pl.Expr)]
+    table.check_keys([key for key in keys if not isinstance(key, pl.Expr)])
+    if not any(isinstance(key, str) and key == table.window for key in keys):
         table.check_disjoint("rolling them up over it")
-    return table.with_cells(table.frame, keys)
+    if not exprs:
+        return table.with_cells(table.frame, list(map(str, keys)))
+    table.check_keys(list({name for expr in exprs for name in expr.meta.root_names()}))
+    segments = table.segments.drop(SEGMENT).lazy() if table.keys else pl.LazyFrame(height=1)
+    try:
+        names = key_names(segments, as_keys(keys))
+        coarser = segments.with_columns(keys).select(names).collect()
+    except READ_ERRORS as error:
+        raise AggMetricsError(f"Cannot work out the keys: {first_line(error)}") from error
+    return table.with_cells(table.numbered.hstack(coarser[table.numbered[SEGMENT]]), names)
 
 
 def keep(table: CountTable, predicate: pl.Expr) -> CountTable:
@@ -40,47 +54,19 @@ def keep_numbered(table: CountTable, segments: Sequence[int]) -> CountTable:
     return replace(table, frame=kept.drop(SEGMENT))
 
 
-def rekeyed(table: CountTable, key: pl.Expr) -> CountTable:
-    """With one key coarsened, such as days to weeks."""
-    table.check_disjoint("coarsening a key")
-    return table.with_cells(table.frame.with_columns(key), table.keys)
-
-
 def candidate_only(table: CountTable) -> CountTable:
-    """The plain counts within those of a paired comparison."""
-    if BASELINE not in table.frame:
+    """The plain counts within paired ones."""
+    if not table.state.paired:
         return table
-    frame = pool(table.frame, [*table.keys, TRUTH, PRED])
-    scale = table.scale if table.declared else seen_scale(frame, [TRUTH, PRED], "the candidate")
-    return replace(table, frame=frame, scale=scale)
+    state = replace(table.state, paired=False)
+    frame = state.pool(table.frame, table.keys)
+    scale = table.scale if table.declared else seen_scale(state, frame, "the candidate")
+    return replace(table, state=state, frame=frame, scale=scale)
 
 
 def with_labels(table: CountTable, scale: Scale) -> CountTable:
     """With labels declared after the counting."""
     return merge([table, replace(table, frame=table.frame.clear(), scale=scale, declared=True)])
-
-
-def rolling(table: CountTable, key: str, period: str | timedelta | int) -> CountTable:
-    table.check_keys([key])
-    table.check_disjoint("another window")
-    dtype = table.frame.schema[key]
-    if not (dtype.is_integer() or isinstance(dtype, pl.Date | pl.Datetime)):
-        raise AggMetricsError(f"`rolling` needs a date, time or integer key; {key!r} is {dtype}.")
-    others = [name for name in table.keys if name != key]
-    time = pl.col(key).cast(pl.Int64) if dtype.is_integer() else pl.col(key)
-    dated = table.segments.drop_nulls(key).with_columns(time).sort(key)
-    span = f"{period}i" if isinstance(period, int) else period
-    try:
-        windows = dated.rolling(key, period=span, group_by=others or None).agg(SEGMENT)
-    except (*READ_ERRORS, TypeError) as error:
-        raise AggMetricsError(
-            f"`period` must be a positive length such as '7d', or 7 for an integer key, got "
-            f"{period!r} for {key!r} of dtype {dtype} ({first_line(error)})."
-        ) from error
-    members = windows.explode(SEGMENT).with_columns(pl.col(key).cast(dtype))
-    undated = table.segments.filter(pl.col(key).is_null())
-    cells = pl.concat([members, undated], how="diagonal").join(table.numbered, on=SEGMENT)
-    return replace(table.with_cells(cells, table.keys), window=key)
 
 
 def merge(tables: Sequence[CountTable]) -> CountTable:

@@ -6,59 +6,89 @@ Every version that was ever released must stay readable. The manual describes th
 from __future__ import annotations
 
 import json
-import os
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
+import msgspec
 import polars as pl
 
 from .._definitions.errors import AggMetricsError
 from .._definitions.labels import as_scale, found_scale
-from .atomic import replacing
-from .counting import as_labels
-from .paths import PathLike, Paths, StorageOptions, is_url, list_files, reading
-from .pooling import merge
-from .table import (
-    CROSS,
-    LABEL,
-    PRED,
-    ROWS,
-    STAKE,
-    STAKE_SQ,
-    TRUTH,
-    WEIGHT,
-    WEIGHT_SQ,
+from .._definitions.wording import first_line
+from .._io.atomic import replacing
+from .._io.config import validated
+from .._io.descriptions import METADATA_KEY, description_of
+from .._io.log import Log, as_log, parquet_files
+from .._io.paths import (
+    READ_ERRORS,
+    PathLike,
+    Paths,
+    StorageOptions,
+    is_url,
+    located,
+    naming_the_file,
+)
+from .count_table import (
     CountTable,
     seen_scale,
 )
-
-METADATA_KEY = "polars_aggmetrics"
-VERSION = 1
+from .pooling import merge
+from .single_label import as_labels
+from .state import State
 
 
 def write(table: CountTable, path: PathLike, storage_options: StorageOptions) -> None:
-    description = {
-        "format": "counts",
-        "version": VERSION,
-        "task": "multilabel" if table.multilabel else "multiclass",
-        "keys": table.keys,
-        "labels": table.scale.labels,
-        "declared": table.declared,
-        "weighted": table.weighted,
-        "staked": table.staked,
-        "window": table.window,
-    }
-    metadata = {METADATA_KEY: json.dumps(description)}
+    metadata = {METADATA_KEY: json.dumps(_description(table))}
     frame = table.in_order()
-    if is_url(url := os.fspath(path)):  # an object store shows an object only once it is whole
-        frame.write_parquet(url, metadata=metadata, storage_options=storage_options)
+    if is_url(url := located(path)):  # an object store shows an object only once it is whole
+        try:
+            frame.write_parquet(url, metadata=metadata, storage_options=storage_options)
+        except READ_ERRORS as error:
+            raise AggMetricsError(f"Cannot write {url!r}: {first_line(error)}") from error
         return
     with replacing(path) as draft:
         frame.write_parquet(draft, metadata=metadata)
 
 
-def read(paths: Paths, storage_options: StorageOptions) -> CountTable:
-    files = list_files(paths, storage_options)
+def _description(table: CountTable) -> dict[str, Any]:
+    """In version 1 if that can hold the state, so that older releases read it."""
+    state = table.state
+    description = {
+        "format": "counts",
+        "version": 1,
+        "task": "multilabel" if table.multilabel else "multiclass",
+        "keys": table.keys,
+        "labels": table.scale.labels,
+        "declared": table.declared,
+        "weighted": state.weighted,
+        "staked": state.staked,
+        "window": table.window,
+    }
+    if _state_in_version_1(description) == state:
+        return description
+    for name in ("task", "weighted", "staked"):
+        del description[name]
+    return description | {"version": 2, "state": msgspec.to_builtins(state)}
+
+
+def _state_in_version_1(description: Mapping[str, Any]) -> State:
+    kind: Any = "multilabel" if description.get("task") == "multilabel" else "single-label"
+    return State(kind, bool(description["weighted"]), bool(description["staked"]))
+
+
+def _read_version_1(frame: pl.DataFrame, description: Mapping[str, Any]) -> CountTable:
+    return _checked(_state_in_version_1(description), frame, description)
+
+
+def _read_version_2(frame: pl.DataFrame, description: Mapping[str, Any]) -> CountTable:
+    return _checked(validated(description["state"], State), frame, description)
+
+
+_READERS = {1: _read_version_1, 2: _read_version_2}
+
+
+def read(paths: Paths | Log, storage_options: StorageOptions) -> CountTable:
+    files, storage_options = parquet_files(as_log(paths, storage_options))
     tables = [_read_file(path, storage_options) for path in files]
     try:
         return merge(tables)
@@ -71,15 +101,6 @@ def read(paths: Paths, storage_options: StorageOptions) -> CountTable:
         raise
 
 
-def description_of(path: str, storage_options: StorageOptions = None) -> str | None:
-    """The file's description, if it is one of ours."""
-    with reading(path):
-        if is_url(path):
-            return pl.read_parquet_metadata(path, storage_options=storage_options).get(METADATA_KEY)
-        with Path(path).open("rb") as file:  # by name, `[` would be read as a glob
-            return pl.read_parquet_metadata(file).get(METADATA_KEY)
-
-
 def _read_file(path: str, storage_options: StorageOptions) -> CountTable:
     text = description_of(path, storage_options)
     if text is None:
@@ -87,46 +108,38 @@ def _read_file(path: str, storage_options: StorageOptions) -> CountTable:
             f"{path!r} is Parquet but not stored counts: it has no {METADATA_KEY!r} metadata. "
             "Count a prediction log with `am.count`, or a table of counts with `Counts.from_frame`."
         )
-    with reading(path):
+    with naming_the_file(path, "Parquet"):
         frame = pl.read_parquet(
             path, glob=False, hive_partitioning=False, storage_options=storage_options
         )
     try:
         description = json.loads(text)
         version = description["version"]
-        if description["format"] == "counts" and version == VERSION:
-            return _checked(frame, description)
+        if description["format"] == "counts" and version in _READERS:
+            return _READERS[version](frame, description)
     except (ValueError, KeyError, TypeError) as error:
         raise AggMetricsError(f"{path!r} holds damaged counts ({error}).") from error
     raise AggMetricsError(
         f"{path!r} is in version {version} of the {description['format']!r} format; this release "
-        f"reads counts up to version {VERSION}. Upgrade polars_aggmetrics."
+        f"reads counts up to version {max(_READERS)}. Upgrade polars_aggmetrics."
     )
 
 
-def _checked(frame: pl.DataFrame, description: dict[str, Any]) -> CountTable:
-    keys, labels, declared = (
-        tuple(description["keys"]),
-        description["labels"],
-        description["declared"],
-    )
-    sums = [ROWS]
-    sums += [WEIGHT, WEIGHT_SQ] if description["weighted"] else []
-    sums += [STAKE, STAKE_SQ, CROSS] if description["staked"] else []
-    label = [LABEL] if description.get("task") == "multilabel" else []
-    expected = [*keys, *label, TRUTH, PRED, *sums]
+def _checked(state: State, frame: pl.DataFrame, description: Mapping[str, Any]) -> CountTable:
+    keys, declared = tuple(description["keys"]), description["declared"]
+    expected = [*keys, *state.cell_columns, *(each.name for each in state.sums)]
     if sorted(frame.columns) != sorted(expected):
         raise ValueError(f"its columns are {frame.columns}, not {expected}")
-    for name in sums:
-        values = frame[name]
-        if values.dtype != (pl.Int64 if name == ROWS else pl.Float64):
-            raise ValueError(f"{name} has dtype {values.dtype}")
+    for each in state.sums:
+        values = frame[each.name]
+        if values.dtype != each.dtype:
+            raise ValueError(f"{each.name} has dtype {values.dtype}")
         if values.has_nulls() or (values < 0).any():
-            raise ValueError(f"{name} has null or negative values")
-    scale = as_scale(labels) if declared else found_scale(labels)
-    table = CountTable(frame.select(expected), keys, scale, declared, description["window"])
-    sides = table.label_columns
-    frame = as_labels(table.frame, {name: name for name in sides}, scale if declared else None)
-    if strays := set(seen_scale(frame, sides, "the file").labels) - set(scale.labels):
+            raise ValueError(f"{each.name} has null or negative values")
+    scale = as_scale(description["labels"]) if declared else found_scale(description["labels"])
+    frame = as_labels(
+        frame, {name: name for name in state.label_columns}, scale if declared else None
+    )
+    if strays := set(seen_scale(state, frame, "the file").labels) - set(scale.labels):
         raise ValueError(f"its labels lack {sorted(strays)}")
-    return table.with_cells(frame, keys)
+    return CountTable(state, state.pool(frame, keys), keys, scale, declared, description["window"])

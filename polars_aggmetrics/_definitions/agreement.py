@@ -5,14 +5,15 @@ from __future__ import annotations
 import polars as pl
 
 from .measures import correlation
-from .parts import ELEMENT, ListAxis, field
-from .sums import LabelSums
+from .parts import ELEMENT, ListAxis
+from .structs import field
+from .sums import SingleLabelSums
 
 _TP, _FP, _FN, _TN = ELEMENT
 _TRUE, _PREDICTED = _TP + _FN, _TP + _FP
 
 
-def matthews(sums: LabelSums) -> pl.Expr:
+def matthews(sums: SingleLabelSums) -> pl.Expr:
     return sums.parts("multiclass").list.agg(
         correlation(
             (_TP * _TN - _FP * _FN).sum(),
@@ -22,13 +23,13 @@ def matthews(sums: LabelSums) -> pl.Expr:
     )
 
 
-def cohen_kappa(sums: LabelSums) -> pl.Expr:
+def cohen_kappa(sums: SingleLabelSums) -> pl.Expr:
     """One minus the disagreement observed over that of independent guesses; so are the next two."""
     by_chance = (_TRUE * (_TN + _FN)).sum() / _TRUE.sum()
     return sums.parts("multiclass").list.agg(1 - _FN.sum() / by_chance)
 
 
-def linear_kappa(sums: LabelSums) -> pl.Expr:
+def linear_kappa(sums: SingleLabelSums) -> pl.Expr:
     # Two classes are as far apart as the gaps between neighbours that separate them.
     axis = ListAxis()
     gap = (field("position").shift(-1) - field("position")).cast(pl.Float64)
@@ -39,7 +40,7 @@ def linear_kappa(sums: LabelSums) -> pl.Expr:
     return 1 - sums.mean(lambda rows: rows.gap.abs()) / by_chance
 
 
-def quadratic_kappa(sums: LabelSums) -> pl.Expr:
+def quadratic_kappa(sums: SingleLabelSums) -> pl.Expr:
     # Measured from a class that occurs, the spread of a one-class group is exactly zero.
     origin = field("position").filter(_TRUE > 0).min()
     shares = pl.struct(

@@ -8,9 +8,10 @@ from typing import Literal, TypeAlias
 
 import polars as pl
 
-from .errors import one_of
+from .arguments import one_of
 from .measures import Measure, apply, apply_in_list
-from .parts import CELLS, ELEMENT, Parts, field
+from .parts import CELLS, ELEMENT, Parts
+from .structs import field
 from .sums import Sums, Task, weighted_mean
 
 Average: TypeAlias = Literal["macro", "weighted", "micro", "exemplar", "samples"]

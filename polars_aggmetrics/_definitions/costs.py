@@ -3,21 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import polars as pl
 
-from .errors import AggMetricsError, check_columns, finite_number, preview, repeated
+from .arguments import check_columns, finite_number, repeated
+from .errors import AggMetricsError
 from .hierarchy import leaves, path_lengths
-from .labels import Label, Labels, Scale, as_label, as_scale, found_scale, limit_classes
+from .labels import (
+    Label,
+    Labels,
+    Scale,
+    as_label,
+    as_scale,
+    found_scale,
+    limit_classes,
+    missing_scale,
+)
+from .wording import preview
 
 if TYPE_CHECKING:
-    import numpy as np
-    from numpy.typing import ArrayLike, NDArray
+    from numpy.typing import ArrayLike
 
-    Floats: TypeAlias = NDArray[np.float64]
+    from .arrays import Floats
 
-Costs: TypeAlias = "CostMatrix | ArrayLike"
+Costs: TypeAlias = "CostMatrix | StepCosts | ArrayLike"
 
 
 class CostMatrix:
@@ -271,6 +282,27 @@ class CostMatrix:
         return cls._on(price(steps[None, :] - steps[:, None]), scale)
 
 
+@dataclass(frozen=True, kw_only=True)
+class StepCosts:
+    """`CostMatrix.asymmetric` for whichever ordered labels it meets. It goes wherever costs do.
+
+    Args:
+        over: The cost of each step too high.
+        under: The cost of each step too low.
+
+    Examples:
+        >>> counts.rollup().score("cost", costs=am.StepCosts(over=3, under=1))["cost"].item()
+        8.0
+    """
+
+    over: float
+    under: float
+
+    def __post_init__(self) -> None:
+        finite_number("over", self.over)
+        finite_number("under", self.under)
+
+
 def scales_of(costs: CostMatrix) -> tuple[Scale, Scale]:
     """The scale of the rows and that of the columns."""
     return costs._scale, costs._actions or costs._scale
@@ -280,8 +312,10 @@ def has_actions(costs: CostMatrix) -> bool:
     return costs._actions is not None
 
 
-def check_costs(costs: Costs, labels: Scale | None) -> CostMatrix | Floats:
-    """Settle what can be settled at the call. A bare array without labels waits for a dtype."""
+def check_costs(costs: Costs, labels: Scale | None) -> CostMatrix | StepCosts | Floats:
+    """Settle what can be settled at the call. Costs without labels wait for a dtype."""
+    if isinstance(costs, StepCosts):
+        return costs if labels is None else labelled_costs(costs, labels)
     if isinstance(costs, CostMatrix):
         return costs if labels is None else _reordered(costs, labels)
     table = _finite_table(costs)
@@ -293,11 +327,20 @@ def check_costs(costs: Costs, labels: Scale | None) -> CostMatrix | Floats:
     return table if labels is None else CostMatrix(table, labels.labels)
 
 
-def labelled_costs(costs: CostMatrix | Floats, implied: Scale | None) -> CostMatrix:
+def labelled_costs(costs: CostMatrix | StepCosts | Floats, implied: Scale | None) -> CostMatrix:
     """Give a bare array the labels that a dtype implies, else 0..m-1."""
     if isinstance(costs, CostMatrix):
         return costs
+    if isinstance(costs, StepCosts):
+        if implied is None or not implied.ordered:
+            raise missing_scale("Pricing by steps", implied.kind if implied else None)
+        return CostMatrix.asymmetric(implied.labels, over=costs.over, under=costs.under)
     return CostMatrix(costs, implied.labels if implied else range(len(costs)))
+
+
+def matrix_on(costs: Costs, labels: Scale | None) -> CostMatrix:
+    """The prices, with their rows in the order of the labels if there are any."""
+    return labelled_costs(check_costs(costs, labels), None)
 
 
 def check_priced(costs: CostMatrix, scale: Scale) -> None:

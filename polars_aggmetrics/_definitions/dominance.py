@@ -4,9 +4,16 @@ from __future__ import annotations
 
 import polars as pl
 
+from .sums import Rows, Tally
+
 DOMINANCE = pl.Enum(["dominates", "dominated", "equivalent", "incomparable"])
 _TIE = 1e-12
 """Weighted sums that differ by less than this share were only added in another order."""
+
+
+def error_tally(rows: Rows) -> Tally:
+    """What multiclass dominance compares: the weight in each cell off the diagonal."""
+    return Tally(pl.struct(truth=rows.truth, pred=rows.pred), ~rows.right)
 
 
 def verdict(*errors: tuple[pl.Expr, pl.Expr]) -> pl.Expr:

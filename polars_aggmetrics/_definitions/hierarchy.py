@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from .errors import AggMetricsError, nearest, preview
+from .errors import AggMetricsError
+from .wording import nearest, preview
 
 if TYPE_CHECKING:
-    from .costs import Floats
+    from .arrays import Floats
 
 
 def leaves(parents: Mapping[Any, Any]) -> list[Any]:

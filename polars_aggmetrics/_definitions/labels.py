@@ -5,13 +5,15 @@ from __future__ import annotations
 import enum
 import math
 from collections.abc import Iterable, Set, Sized
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
 import polars as pl
 
-from .errors import AggMetricsError, nearest, preview, repeated
+from .arguments import as_python, repeated
+from .errors import AggMetricsError, warn
+from .wording import nearest, preview
 
 Label: TypeAlias = str | int | float | bool
 Labels: TypeAlias = Iterable[Any] | pl.Enum
@@ -26,11 +28,13 @@ class Scale:
     """Distinct labels of one kind.
 
     `ordered` is false when the sequence is an accident of spelling or of a file's rows, so that
-    no distance may be read from it.
+    no distance may be read from it. `assumed` is true when it is only the order of some columns,
+    so that reading a distance from it calls for a warning.
     """
 
     labels: tuple[Label, ...]
     ordered: bool = True
+    assumed: bool = field(default=False, compare=False)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -76,7 +80,15 @@ class Scale:
         """The place of each label that has another above it. There must be one."""
         if len(self) < 2:
             raise AggMetricsError(f"{asker} needs at least two labels, got {self}.")
+        self.warn_if_assumed()
         return range(len(self) - 1)
+
+    def warn_if_assumed(self) -> None:
+        if self.assumed:
+            warn(
+                f"Taking the order of the labels to be {self}, as the probability columns stand. "
+                "If it is another, declare it with `labels`."
+            )
 
     def position(self, label: object, argument: str) -> int:
         """The place of a label that the caller named in `argument`."""
@@ -111,10 +123,7 @@ def read_label(text: str, kind: Kind) -> Label:
 
 def as_label(value: object, argument: str) -> Label:
     """A plain Python label from a Python, enum or NumPy scalar."""
-    if isinstance(value, enum.Enum):
-        value = value.value
-    elif type(value).__module__ == "numpy" and getattr(value, "ndim", 1) == 0:
-        value = value.item()  # type: ignore[attr-defined]
+    value = as_python(value.value if isinstance(value, enum.Enum) else value)
     if isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
         return value
     raise AggMetricsError(

@@ -15,8 +15,10 @@ from typing import Any, TypeAlias
 
 import polars as pl
 
-from .errors import AggMetricsError, finite_number, listed, nearest, preview, repeated
+from .arguments import finite_number, listed, repeated
+from .errors import AggMetricsError
 from .parts import CELLS, ELEMENT, Parts
+from .wording import nearest, preview
 
 Formula: TypeAlias = Callable[[pl.Expr, pl.Expr, pl.Expr, pl.Expr], Any]
 

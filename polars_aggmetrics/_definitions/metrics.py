@@ -10,42 +10,56 @@ from typing import Any
 import polars as pl
 
 from . import agreement
+from .arguments import finite_number, one_of
 from .averaging import Average, Undefined, as_average, averaged, observed_parts, pooled
-from .errors import AggMetricsError, finite_number, one_of
+from .errors import AggMetricsError
 from .labels import Label, as_label
 from .measures import Measure, as_measure
-from .parts import ELEMENT, field
-from .sums import TASKS, LabelSums, Loss, Rows, Sums, Task
+from .parts import ELEMENT
+from .probabilities import ProbabilityMetric
+from .structs import field
+from .sums import TASKS, Loss, Rows, SingleLabelSums, Sums, Task
 
 
 @dataclass(frozen=True)
 class MatrixMetric:
     """A metric of whole rows. With a `loss` and no `formula`, the mean of that loss.
 
-    Only a metric with `of_any` also takes label sets.
+    Attributes:
+        ordered: Whether it reads distances between classes.
+        priced: Whether it needs costs.
+        formula_of_any_task: In place of `formula`, for a metric that also takes label sets.
+        per_row: For a total, the name of the metric that is its mean.
     """
 
     name: str
     greater_is_better: bool
     bounds: tuple[float, float]
     loss: Loss | None = None
-    formula: Callable[[LabelSums], pl.Expr] | None = None
+    formula: Callable[[SingleLabelSums], pl.Expr] | None = None
     ordered: bool = False
     priced: bool = False
-    of_any: Callable[[Sums], pl.Expr] | None = None
+    formula_of_any_task: Callable[[Sums], pl.Expr] | None = None
 
+    per_row: str | None = None
+
+    needs = "confusion"
     by_thresholds = False
 
     @property
+    def is_total(self) -> bool:
+        return self.per_row is not None
+
+    @property
     def task(self) -> Task:
-        if self.of_any:
+        if self.formula_of_any_task:
             return "multilabel"
         return "ordinal" if self.ordered else "multiclass"
 
     def value(self, sums: Sums, undefined: Undefined) -> pl.Expr:
-        if self.of_any:
-            return self.of_any(sums)
-        if not isinstance(sums, LabelSums):
+        if self.formula_of_any_task:
+            return self.formula_of_any_task(sums)
+        if not isinstance(sums, SingleLabelSums):
             raise AggMetricsError(
                 f"{self.name} needs one true and one predicted class per row. For label sets use "
                 "subset_accuracy or an averaged measure such as macro_f1."
@@ -66,8 +80,16 @@ class MeasureMetric:
     average: Average | None
     part: Label | None = None
 
+    needs = "confusion"
     loss = None
-    priced = False
+    priced = is_total = False
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        from .properties import properties  # which loads NumPy
+
+        known = properties(self.measure)
+        return known.low, known.high
 
     @property
     def greater_is_better(self) -> bool:
@@ -85,7 +107,16 @@ class MeasureMetric:
         return averaged(sums, self.measure, self.task, self.average, undefined)
 
 
-Metric = MatrixMetric | MeasureMetric
+ConfusionMetric = MatrixMetric | MeasureMetric
+Metric = ConfusionMetric | ProbabilityMetric
+"""Each says as data its direction, its `bounds`, whether it `is_total`, and the sums it `needs`."""
+
+
+def per_row(metric: Metric) -> Metric:
+    """The metric itself or, for a total, its mean: what can be compared between unequal groups."""
+    if isinstance(metric, MatrixMetric) and metric.per_row:
+        return MATRIX_METRICS[metric.per_row]
+    return metric
 
 
 def measure_metric(
@@ -119,7 +150,7 @@ def _cost(rows: Rows) -> pl.Expr:
     return rows.cost
 
 
-def _macro_mae(sums: LabelSums) -> pl.Expr:
+def _macro_mae(sums: SingleLabelSums) -> pl.Expr:
     seen = observed_parts() if sums.resampled else ELEMENT
     per_class = field("distance") / (ELEMENT.tp + ELEMENT.fn)
     return sums.distances().list.agg(per_class.filter(seen.tp + seen.fn > 0).mean())
@@ -143,7 +174,9 @@ MATRIX_METRICS = {
     metric.name: metric
     for metric in (
         MatrixMetric("accuracy", True, _SHARE, _right),
-        MatrixMetric("subset_accuracy", True, _SHARE, _right, of_any=lambda s: s.share_exact()),
+        MatrixMetric(
+            "subset_accuracy", True, _SHARE, _right, formula_of_any_task=lambda s: s.share_exact()
+        ),
         MatrixMetric("mae", False, _STEPS, lambda rows: rows.gap.abs(), ordered=True),
         MatrixMetric("macro_mae", False, _STEPS, formula=_macro_mae, ordered=True),
         MatrixMetric(
@@ -153,7 +186,13 @@ MATRIX_METRICS = {
         MatrixMetric("over_rate", False, _SHARE, _over, ordered=True),
         MatrixMetric("under_rate", False, _SHARE, _under, ordered=True),
         MatrixMetric(
-            "cost", False, _ANY, _cost, lambda sums: sums.total(_cost, staked=True), priced=True
+            "cost",
+            False,
+            _ANY,
+            _cost,
+            lambda sums: sums.total(_cost, staked=True),
+            priced=True,
+            per_row="mean_cost",
         ),
         MatrixMetric("mean_cost", False, _ANY, _cost, priced=True),
         MatrixMetric("cohen_kappa", True, _SIGNED, formula=agreement.cohen_kappa),

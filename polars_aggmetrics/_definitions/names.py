@@ -5,16 +5,19 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import polars as pl
 
+from .arguments import listed, repeated
 from .averaging import AVERAGES, Average
-from .errors import AggMetricsError, listed, nearest, preview, repeated
+from .errors import AggMetricsError
 from .labels import BOOLEAN, Label, Scale, as_label, read_label
 from .measures import Measure, as_measure, find_measure, measure_names
-from .metrics import MATRIX_METRICS, MeasureMetric, Metric, measure_metric, within
+from .metrics import MATRIX_METRICS, MeasureMetric, Metric, measure_metric, per_row, within
+from .probabilities import PROBABILITY_METRICS, top_k
 from .sums import Task
+from .wording import nearest, preview
 
 MetricSpec: TypeAlias = str | Measure | MeasureMetric
 MetricSpecs: TypeAlias = MetricSpec | Iterable[MetricSpec]
@@ -52,6 +55,29 @@ def metric(
     )
 
 
+class MetricInfo(NamedTuple):
+    """What `am.metric_info` tells."""
+
+    name: str
+    greater_is_better: bool
+    low: float
+    high: float
+    per_row: str
+
+
+def metric_info(metric: MetricSpec) -> MetricInfo:
+    """A metric's `name`, `greater_is_better`, range `low` to `high`, and its name `per_row`.
+
+    `per_row` differs from `name` only for a total, which grows with the rows.
+
+    Examples:
+        >>> am.metric_info("cost")
+        MetricInfo(name='cost', greater_is_better=False, low=-inf, high=inf, per_row='mean_cost')
+    """
+    found = as_metric(metric, BOOLEAN)
+    return MetricInfo(found.name, found.greater_is_better, *found.bounds, per_row(found).name)
+
+
 def as_metrics(specs: MetricSpecs, scale: Scale) -> list[Metric]:
     """The metrics that the caller named, each under the name that the caller used."""
     found = [as_metric(spec, scale) for spec in listed(specs)]
@@ -77,6 +103,10 @@ def as_metric(spec: MetricSpec, scale: Scale) -> Metric:
         raise AggMetricsError(f"A metric is a name such as 'macro_f1' or a Measure, got {spec!r}.")
     if spec in MATRIX_METRICS:
         return MATRIX_METRICS[spec]
+    if spec in PROBABILITY_METRICS:
+        return PROBABILITY_METRICS[spec]
+    if top := re.fullmatch(r"top_([1-9]\d{0,8})_accuracy", spec):
+        return top_k(int(top[1]))
     if steps := re.fullmatch(r"within_(\d+(\.\d+)?)", spec):
         return replace(within(float(steps[1])), name=spec)
     if (match := _AVERAGED.fullmatch(spec)) and (measure := find_measure(match[3])):
@@ -86,7 +116,7 @@ def as_metric(spec: MetricSpec, scale: Scale) -> Metric:
     if match := _ONE_PART.fullmatch(spec):
         # A label may itself begin with ">", as ">50K" does.
         above = match[2].startswith(">") and match[2] not in scale
-        label = read_label(match[2][above:], scale.kind)
+        label = read_label(match[2].removeprefix(">") if above else match[2], scale.kind)
         return MeasureMetric(
             spec, as_measure(match[1]), "ordinal" if above else "multiclass", None, label
         )
@@ -103,7 +133,12 @@ def as_metric(spec: MetricSpec, scale: Scale) -> Metric:
 
 def _known_names() -> list[str]:
     averaged = [f"{average}_{name}" for average in AVERAGES for name in measure_names()]
-    return [*MATRIX_METRICS, *averaged, *(f"ordinal_{name}" for name in averaged)]
+    return [
+        *MATRIX_METRICS,
+        *PROBABILITY_METRICS,
+        *averaged,
+        *(f"ordinal_{name}" for name in averaged),
+    ]
 
 
 def default_names(scale: Scale, *, priced: bool, multilabel: bool = False) -> list[str]:

@@ -8,10 +8,11 @@ belongs to, which are exactly zero when no row is in them.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import polars as pl
+
+from .structs import field
 
 T = TypeVar("T", bound=Any)
 
@@ -48,16 +49,6 @@ class Axis(Protocol[T]):
         """The elementwise minimum."""
 
 
-def field(name: str) -> pl.Expr:
-    """A field of the current element, inside `list.eval` or `list.agg`."""
-    return pl.element().struct.field(name)
-
-
-def record(fields: Mapping[str, pl.Expr]) -> pl.Expr:
-    """A struct of those fields."""
-    return pl.struct(value.alias(name) for name, value in fields.items())
-
-
 ELEMENT = Parts(*map(field, CELLS))
 
 
@@ -67,7 +58,7 @@ def class_parts(axis: Axis[T], tp: T, fp: T, fn: T) -> Parts[T]:
         return Parts(tp, fp, fn, axis.total(tp + fn) - tp - fp - fn)
     wrong = axis.total(fn)
     wrong_elsewhere = axis.least(wrong - fn - fp, axis.total(fp) - fp - fn)
-    return Parts(tp, fp, fn, axis.total(tp) - tp + swept(wrong_elsewhere, wrong))
+    return Parts(tp, fp, fn, axis.total(tp) - tp + without_dust(wrong_elsewhere, wrong))
 
 
 def threshold_parts(axis: Axis[T], tp: T, fp: T, fn: T, lower: T) -> Parts[T]:
@@ -80,13 +71,13 @@ def threshold_parts(axis: Axis[T], tp: T, fp: T, fn: T, lower: T) -> Parts[T]:
     too_high, too_low = truth_below - both_below, pred_below - both_below
     if not axis.whole:
         wrong, wrong_above = axis.total(fn), axis.beyond(lower)
-        too_high = swept(axis.least(too_high, axis.beyond(fp) - wrong_above), wrong)
-        too_low = swept(axis.least(too_low, axis.beyond(fn) - wrong_above), wrong)
-        both_below = swept(axis.least(both_below, truth_below, pred_below), wrong)
+        too_high = without_dust(axis.least(too_high, axis.beyond(fp) - wrong_above), wrong)
+        too_low = without_dust(axis.least(too_low, axis.beyond(fn) - wrong_above), wrong)
+        both_below = without_dust(axis.least(both_below, truth_below, pred_below), wrong)
     return Parts(both_above, too_high, too_low, axis.up_to(tp) + both_below)
 
 
-def swept(difference: T, size: T) -> T:
+def without_dust(difference: T, size: T) -> T:
     """A difference of sums of that size, without its dust."""
     kept: T = difference * (difference > size * DUST) + 0.0  # adding 0 turns -0 into 0
     return kept

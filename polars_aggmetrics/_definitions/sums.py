@@ -95,7 +95,7 @@ class Sums(ABC):
         """The share of rows in which no part is wrong."""
 
 
-class LabelSums(Sums):
+class SingleLabelSums(Sums):
     """The sums of rows that have one true and one predicted class."""
 
     @abstractmethod
@@ -136,8 +136,9 @@ class LabelSums(Sums):
     def _mean_over_seen_classes(self, value: PartsValue) -> pl.Expr:
         """Rows are of two sorts, right and wrong, once the group's classes have been counted."""
         tp, _, fn, _ = ELEMENT
-        right = (tp * 0 == 0).append(fn * 0 != 0)
+        # Each class stands twice: once for its right rows, then once for its wrong ones.
         weight = tp.append(fn)
+        right = pl.int_range(weight.len()) < tp.len()
         values = value(_one_hot_row(right, tp.len().cast(pl.Float64)))
         return self.parts("multiclass").list.agg(
             weighted_mean(values, pl.when(weight > 0).then(weight))

@@ -16,14 +16,14 @@ from .._definitions.labels import (
     missing_scale,
     optional_scale,
 )
-from .._definitions.metrics import MATRIX_METRICS, MeasureMetric, Metric
+from .._definitions.metrics import MATRIX_METRICS, ConfusionMetric, MeasureMetric
 from .._definitions.sums import Task
-from .checks import guard_rows
-from .indicator_sums import IndicatorSums
-from .indicators import CRISP, MOST_STREAMED_LABELS, Reading, is_label_set, scale_of_sides
-from .planning import Columns, IntoExpr, nan_to_null, planned, sides_of
-from .row_sums import RowSums
-from .set_sums import SetSums
+from .inputs.checks import guard_rows
+from .inputs.indicators import CRISP, MOST_STREAMED_LABELS, Membership, is_label_set, scale_of_sides
+from .planning import Columns, IntoExpr, nan_to_null, planned, planned_rows, sides_of
+from .sums.indicators import IndicatorRowSums
+from .sums.labels import LabelRowSums
+from .sums.sets import SetRowSums
 
 
 def scale_for(columns: Columns, declared: Scale | None) -> Scale | None:
@@ -32,48 +32,50 @@ def scale_for(columns: Columns, declared: Scale | None) -> Scale | None:
 
 
 def sums_for(
-    columns: Columns, declared: Scale | None, task: Task, reading: Reading, name: str
-) -> RowSums | IndicatorSums | SetSums:
+    columns: Columns, declared: Scale | None, task: Task, membership: Membership, name: str
+) -> LabelRowSums | IndicatorRowSums | SetRowSums:
     """The kind of sums that these columns call for."""
-    if task != "multilabel" and reading.tnorm is None:
+    if task != "multilabel" and membership.tnorm is None:
         ordered = name if task == "ordinal" else None
-        return RowSums(columns, scale_for(columns, declared), ordered=ordered)
+        return LabelRowSums(columns, scale_for(columns, declared), ordered=ordered)
     scale = declared or scale_of_sides(sides_of(columns))
-    only_sets = reading == CRISP and all(map(is_label_set, sides_of(columns)))
+    only_sets = membership == CRISP and all(map(is_label_set, sides_of(columns)))
     if task == "multilabel" and only_sets and (scale is None or len(scale) > MOST_STREAMED_LABELS):
-        return SetSums(columns, scale)
+        return SetRowSums(columns, scale)
     if scale is None:
         raise missing_scale(name, None)
-    return IndicatorSums(columns, scale, task, reading)
+    return IndicatorRowSums(columns, scale, task, membership)
 
 
 def score(
     pred: pl.Expr,
     truth: IntoExpr,
-    metric: Metric,
+    metric: ConfusionMetric,
     labels: Labels | None,
     weight: IntoExpr | None,
     *,
     undefined: Undefined = "exclude",
     average_given: bool = True,
-    reading: Reading = CRISP,
+    membership: Membership = CRISP,
 ) -> pl.Expr:
     """A metric that needs no costs."""
     declared = optional_scale(labels)
     as_undefined(undefined)
-    reading.check(metric.task)
+    membership.check(metric.task)
     if isinstance(metric, MeasureMetric) and metric.part is not None and declared:
         declared.position(metric.part, "`positive`")
 
     def build(columns: Columns) -> tuple[str, pl.Expr]:
         chosen = metric if average_given else _positive_if_boolean(metric, columns, declared)
-        sums = sums_for(columns, declared, metric.task, reading, chosen.name)
+        sums = sums_for(columns, declared, metric.task, membership, chosen.name)
         return chosen.name, sums.guarded(nan_to_null(chosen.value(sums, undefined)))
 
     return planned(build, {"pred": pred, "truth": truth}, weight=weight)
 
 
-def _positive_if_boolean(metric: Metric, columns: Columns, declared: Scale | None) -> Metric:
+def _positive_if_boolean(
+    metric: ConfusionMetric, columns: Columns, declared: Scale | None
+) -> ConfusionMetric:
     boolean = implied_scale(columns["truth"].dtype, columns["pred"].dtype) is BOOLEAN or (
         declared is not None and declared.dtype == pl.Boolean
     )
@@ -96,10 +98,11 @@ def priced(
 
     def build(columns: Columns) -> tuple[str, pl.Expr]:
         matrix = labelled_costs(checked, scale_for(columns, None))
-        sums = RowSums(columns, scales_of(matrix)[0], costs=matrix)
+        sums = LabelRowSums(columns, scales_of(matrix)[0], costs=matrix)
         if name == "row_cost":
             assert sums.rows.cost is not None
             return name, guard_rows(sums.weighting.staked(sums.rows.cost), sums.checks)
         return name, sums.guarded(nan_to_null(MATRIX_METRICS[name].value(sums, "exclude")))
 
-    return planned(build, {"pred": pred, "truth": truth}, weight=weight, stake=stake)
+    plan = planned_rows if name == "row_cost" else planned
+    return plan(build, {"pred": pred, "truth": truth}, weight=weight, stake=stake)

@@ -5,13 +5,15 @@ from __future__ import annotations
 import bisect
 import math
 from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
 from numbers import Real
 from typing import Any
 
 import polars as pl
 
+from .._definitions.arguments import repeated
 from .._definitions.costs import CostMatrix, Costs, check_costs, labelled_costs, scales_of
-from .._definitions.errors import AggMetricsError, preview, repeated
+from .._definitions.errors import AggMetricsError
 from .._definitions.labels import (
     Labels,
     Scale,
@@ -21,14 +23,16 @@ from .._definitions.labels import (
     optional_scale,
 )
 from .._definitions.measures import Measure, as_measure_fields
-from .._definitions.parts import ELEMENT, ListAxis, Parts, field, record
+from .._definitions.parts import ELEMENT, ListAxis, Parts
+from .._definitions.structs import field, record
 from .._definitions.sums import Tally
-from .checks import Check, Weighting, as_float, guard_groups
+from .._definitions.wording import preview
 from .decisions import TIE
-from .encoding import encode, encode_unlabelled, look_up, shared_kind
+from .inputs.checks import Check, Weighting, as_float, guard_groups
+from .inputs.encoding import encode, encode_unlabelled, look_up, shared_kind
 from .planning import Column, Columns, IntoExpr, planned
+from .sums.tallies import bucket, tallied
 from .tables import part_fields
-from .tallies import bucket, tallied
 
 MOST_STREAMED_CUTOFFS = 32
 _MOST_CUTOFFS = 10_000
@@ -140,7 +144,7 @@ def _prices(matrix: CostMatrix, positive: int) -> Parts[float]:
 
 
 def _checked(cutoffs: Iterable[Any]) -> Sequence[float]:
-    given = list(cutoffs) if isinstance(cutoffs, Iterable) else []
+    given = list(islice(cutoffs, _MOST_CUTOFFS + 1)) if isinstance(cutoffs, Iterable) else []
     if not 0 < len(given) <= _MOST_CUTOFFS or not all(
         isinstance(cutoff, Real) and not math.isnan(cutoff) for cutoff in given
     ):

@@ -2,24 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from .._definitions.costs import CostMatrix, Costs, check_costs, labelled_costs, scales_of
+from .._definitions.costs import Costs, matrix_on, scales_of
 from .._definitions.labels import (
     Labels,
+    Scale,
     as_scale,
     implied_scale,
     kind_of,
     missing_scale,
     optional_scale,
 )
-from .._definitions.parts import record
-from .checks import guard_rows
-from .distributions import Distribution, distribution
-from .encoding import decode, encode
-from .planning import Columns, let, planned
+from .._definitions.structs import record
+from .inputs.checks import guard_rows
+from .inputs.distributions import Distribution, distribution
+from .inputs.encoding import decode, encode
+from .kernels import Kernel, by_kernel, earliest_within
+from .planning import Columns, planned_rows
+
+if TYPE_CHECKING:
+    from .._definitions.arrays import Floats
 
 TIE = 1e-9
 """Expected costs within this share of the least are equal."""
@@ -37,75 +43,62 @@ def splits(values: pl.Expr, labels: Labels | None) -> pl.Expr:
         above = {f"above_{scale.labels[k]}": encoded.code > k for k in thresholds}
         return "splits", guard_rows(pl.when(encoded.present).then(record(above)), encoded.checks)
 
-    return planned(build, {"pred": values})
+    return planned_rows(build, {"pred": values})
 
 
 def argmax(probabilities: pl.Expr, labels: Labels) -> pl.Expr:
     scale = as_scale(labels)
 
     def build(columns: Columns) -> tuple[str, pl.Expr]:
-        given = distribution(columns["pred"], scale)
-        code = _earliest([-column for column in given.columns], lambda least: least)
-        return "argmax", guard_rows(pl.when(given.present).then(decode(scale, code)), given.checks)
+        return "argmax", chosen(scale, distribution(columns["pred"], scale), _likeliest)
 
-    return planned(build, {"pred": probabilities})
+    return planned_rows(build, {"pred": probabilities})
 
 
 def expected_costs(probabilities: pl.Expr, costs: Costs, labels: Labels | None) -> pl.Expr:
-    def result(matrix: CostMatrix, given: Distribution) -> pl.Expr:
-        names = [str(action) for action in matrix.actions]
-        return with_expected(given, matrix, lambda each: pl.struct(map(pl.Expr.alias, each, names)))
+    matrix = matrix_on(costs, optional_scale(labels))
 
-    return _priced("expected_costs", probabilities, costs, labels, result)
+    def build(columns: Columns) -> tuple[str, pl.Expr]:
+        given, names = (
+            distribution(columns["pred"], scales_of(matrix)[0]),
+            list(map(str, matrix.actions)),
+        )
+        each = by_kernel(
+            given, partial(expected, matrix.to_numpy()), pl.Array(pl.Float64, len(names))
+        )
+        return "expected_costs", guard_rows(each, given.checks).arr.to_struct(names)
+
+    return planned_rows(build, {"pred": probabilities})
 
 
 def decide(probabilities: pl.Expr, costs: Costs, labels: Labels | None) -> pl.Expr:
-    def result(matrix: CostMatrix, given: Distribution) -> pl.Expr:
-        # Gains and losses can cancel to nearly 0, where a relative tolerance alone sees no ties.
-        dust = 1e-14 * max(0.0, -float(matrix.to_numpy().min()))
-        code = with_expected(
-            given, matrix, lambda each: _earliest(each, lambda x: x + x.abs() * TIE + dust)
-        )
-        return decode(scales_of(matrix)[1], code)
-
-    return _priced("decide", probabilities, costs, labels, result)
-
-
-def _priced(
-    name: str,
-    probabilities: pl.Expr,
-    costs: Costs,
-    labels: Labels | None,
-    result: Callable[[CostMatrix, Distribution], pl.Expr],
-) -> pl.Expr:
-    matrix = labelled_costs(check_costs(costs, optional_scale(labels)), None)
+    matrix = matrix_on(costs, optional_scale(labels))
+    classes, actions = scales_of(matrix)
 
     def build(columns: Columns) -> tuple[str, pl.Expr]:
-        given = distribution(columns["pred"], scales_of(matrix)[0])
-        return name, guard_rows(pl.when(given.present).then(result(matrix, given)), given.checks)
+        given = distribution(columns["pred"], classes)
+        return "decide", chosen(actions, given, partial(cheapest, matrix.to_numpy()))
 
-    return planned(build, {"pred": probabilities})
-
-
-def with_expected(
-    given: Distribution, costs: CostMatrix, body: Callable[[list[pl.Expr]], pl.Expr]
-) -> pl.Expr:
-    """`body` of the expected cost of each prediction."""
-    prices: list[list[float]] = costs.to_numpy().T.tolist()
-    return let(lambda p: body([p.arr.dot(row) for row in prices]), p=given.array)
+    return planned_rows(build, {"pred": probabilities})
 
 
-def _earliest(values: Sequence[pl.Expr], limit: Callable[[pl.Expr], pl.Expr]) -> pl.Expr:
-    """The first position whose value is within `limit(the least)`. `arg_min` breaks ties freely."""
-    names = [f"v{place}" for place in range(len(values))]
-    each = [pl.field(name) for name in names]
-    first = pl.coalesce(
-        pl.when(value <= pl.field("limit")).then(pl.lit(place, pl.Int16))
-        for place, value in enumerate(each)
-    )
-    return (
-        pl.struct(map(pl.Expr.alias, values, names))
-        .struct.with_fields(limit=limit(pl.min_horizontal(each)))
-        .struct.with_fields(first=first)
-        .struct.field("first")
-    )
+def chosen(scale: Scale, given: Distribution, kernel: Kernel, *others: pl.Expr) -> pl.Expr:
+    """The label at the position that a kernel picks. On the strict cast, see `guard_rows`."""
+    return decode(scale, by_kernel(given, kernel, pl.Int16(), *others).cast(pl.UInt16, strict=True))
+
+
+def expected(prices: Floats, probabilities: Floats) -> Floats:
+    """Each prediction's expected cost."""
+    return prices.T @ probabilities
+
+
+def cheapest(prices: Floats, probabilities: Floats) -> Any:
+    each = expected(prices, probabilities)
+    least = each.min(0)
+    # Gains and losses can cancel to nearly 0, where a relative tolerance alone sees no ties.
+    dust = 1e-14 * max(0.0, -float(prices.min()))
+    return earliest_within(each, least + abs(least) * TIE + dust)
+
+
+def _likeliest(probabilities: Floats) -> Any:
+    return probabilities.argmax(0)

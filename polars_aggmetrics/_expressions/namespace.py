@@ -7,21 +7,21 @@ from typing import Literal
 
 import polars as pl
 
+from .._definitions.arguments import one_of
 from .._definitions.averaging import Average, Undefined
 from .._definitions.costs import Costs
-from .._definitions.errors import one_of
 from .._definitions.labels import Label, Labels
 from .._definitions.measures import Measure, f_measure
 from .._definitions.metrics import MATRIX_METRICS, measure_metric, within
+from .._definitions.probabilities import PROBABILITY_METRICS, top_k
 from .._definitions.soft import TNorm
 from .._definitions.sums import Task
 from . import aggregates, decisions, dominance, probabilities, tables
 from . import cutoffs as sweeps
-from .indicators import Reading
+from .inputs.indicators import Membership
 from .planning import IntoExpr
 
 
-@pl.api.register_expr_namespace("agg")
 class AggNamespace:
     """The methods of `pl.col("pred").agg`.
 
@@ -43,8 +43,6 @@ class AggNamespace:
         stake: IntoExpr | None = None,
     ) -> pl.Expr:
         """The **sum** of `costs[truth, prediction]` over the scored rows.
-
-        `stake` multiplies a row's cost, such as by an order's value.
 
         Examples:
             >>> cost = pl.col("pred").agg.cost("grade", costs)
@@ -99,7 +97,8 @@ class AggNamespace:
     ) -> pl.Expr:
         """The mean absolute error, in steps along the labels.
 
-        `average="macro"` takes it per true class that is present, then the mean of those.
+        Args:
+            average: `"macro"` takes it per true class that is present, then the mean of those.
 
         Examples:
             >>> wines.select(pl.col("pred").agg.mae("grade", average="macro")).to_dicts()
@@ -199,20 +198,6 @@ class AggNamespace:
         `macro_mcc` and `macro_kappa` average one-against-rest values. For the whole matrix, use
         `matthews_corrcoef` and `cohen_kappa`.
 
-        Args:
-            truth: The true labels.
-            measure: A name or alias from `am.measures()`, or an `am.Measure`.
-            average: `"macro"`, `"weighted"`, `"micro"` or `"exemplar"` (also `"samples"`). Left
-                out, it is `"macro"`, except that Boolean columns imply `positive=True`.
-            task: `"multiclass"`, `"ordinal"` or `"multilabel"`.
-            positive: Score this one class against the rest.
-            undefined: What to do with a part that is 0/0: `"exclude"` it, count it as `"zero"`
-                or `"one"`, or make the result `"null"`.
-            labels: The classes, in order.
-            weight: A sample weight.
-            threshold: For multilabel scores: a label is predicted where `score >= threshold`.
-            tnorm: For soft labels: `"product"`, `"godel"` or `"lukasiewicz"`.
-
         Examples:
             >>> wines.select(pl.col("pred").agg.measure("grade", "mcc", average="micro")).to_dicts()
             [{'pred_micro_mcc': 0.25}]
@@ -227,7 +212,7 @@ class AggNamespace:
             weight,
             undefined=undefined,
             average_given=chosen,
-            reading=Reading(threshold, tnorm),
+            membership=Membership(threshold, tnorm),
         )
 
     def precision(
@@ -493,7 +478,13 @@ class AggNamespace:
         """
         one_of("task", task, ("multiclass", "multilabel"))
         return tables.per_part(
-            task, self._expr, truth, measures, labels, weight, reading=Reading(threshold, tnorm)
+            task,
+            self._expr,
+            truth,
+            measures,
+            labels,
+            weight,
+            membership=Membership(threshold, tnorm),
         )
 
     def per_threshold(
@@ -521,7 +512,13 @@ class AggNamespace:
             └───────┴─────┴─────┴─────┴─────┴────────┘
         """
         return tables.per_part(
-            "ordinal", self._expr, truth, measures, labels, weight, reading=Reading(tnorm=tnorm)
+            "ordinal",
+            self._expr,
+            truth,
+            measures,
+            labels,
+            weight,
+            membership=Membership(tnorm=tnorm),
         )
 
     def dominance(
@@ -545,7 +542,7 @@ class AggNamespace:
             [{'pred_dominance': 'dominated'}]
         """
         return dominance.dominance(
-            self._expr, truth, other, task, labels, weight, Reading(threshold)
+            self._expr, truth, other, task, labels, weight, Membership(threshold)
         )
 
     def subset_accuracy(
@@ -565,7 +562,7 @@ class AggNamespace:
         """
         metric = MATRIX_METRICS["subset_accuracy"]
         return aggregates.score(
-            self._expr, truth, metric, labels, weight, reading=Reading(threshold)
+            self._expr, truth, metric, labels, weight, membership=Membership(threshold)
         )
 
     def log_loss(
@@ -578,8 +575,8 @@ class AggNamespace:
             >>> wines.select(score.round(4)).to_dicts()
             [{'proba_log_loss': 0.6761}]
         """
-        loss = probabilities.log_loss
-        return probabilities.mean_loss("log_loss", loss, self._expr, truth, labels, weight)
+        metric = PROBABILITY_METRICS["log_loss"]
+        return probabilities.mean_loss(metric, self._expr, truth, labels, weight)
 
     def brier(
         self, truth: IntoExpr, *, labels: Labels | None = None, weight: IntoExpr | None = None
@@ -594,8 +591,8 @@ class AggNamespace:
             >>> wines.select(score.round(4)).to_dicts()
             [{'proba_brier': 0.4062}]
         """
-        loss = probabilities.brier
-        return probabilities.mean_loss("brier", loss, self._expr, truth, labels, weight)
+        metric = PROBABILITY_METRICS["brier"]
+        return probabilities.mean_loss(metric, self._expr, truth, labels, weight)
 
     def ranked_probability_score(
         self, truth: IntoExpr, *, labels: Labels | None = None, weight: IntoExpr | None = None
@@ -607,10 +604,8 @@ class AggNamespace:
             >>> wines.select(score.round(4)).to_dicts()
             [{'proba_ranked_probability_score': 0.1328}]
         """
-        loss = probabilities.ranked_probability_score
-        return probabilities.mean_loss(
-            "ranked_probability_score", loss, self._expr, truth, labels, weight
-        )
+        metric = PROBABILITY_METRICS["ranked_probability_score"]
+        return probabilities.mean_loss(metric, self._expr, truth, labels, weight)
 
     def top_k_accuracy(
         self,
@@ -627,8 +622,7 @@ class AggNamespace:
             >>> wines.select(score).to_dicts()
             [{'proba_top_2_accuracy': 0.8333333333333334}]
         """
-        hit, name = probabilities.in_top(k), f"top_{k}_accuracy"
-        return probabilities.mean_loss(name, hit, self._expr, truth, labels, weight)
+        return probabilities.mean_loss(top_k(k), self._expr, truth, labels, weight)
 
     def calibration(
         self,

@@ -2,94 +2,53 @@
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Callable
+from functools import partial
 from typing import Literal
 
 import polars as pl
 
-from .._definitions.costs import Costs, check_costs, labelled_costs, scales_of
-from .._definitions.errors import AggMetricsError, one_of, whole_number
+from .._definitions.arguments import one_of, whole_number
+from .._definitions.costs import Costs, matrix_on, scales_of
+from .._definitions.errors import AggMetricsError
 from .._definitions.labels import (
     Labels,
     Scale,
-    implied_scale,
-    kind_of,
-    missing_scale,
     optional_scale,
 )
-from .._definitions.parts import field
+from .._definitions.probabilities import Forecast, ProbabilityMetric
+from .._definitions.structs import field, let
 from .._definitions.sums import Tally, weighted_mean
-from .checks import Weighting, guard_groups
-from .decisions import with_expected
-from .distributions import distribution, scale_of_entries
-from .encoding import decode, encode
-from .planning import Columns, IntoExpr, let, nan_to_null, planned
-from .tallies import bucket, tallied
+from .decisions import expected
+from .inputs.checks import Weighting, guard_groups
+from .inputs.distributions import distribution, scale_of_probabilities
+from .inputs.encoding import decode, encode
+from .kernels import by_kernel
+from .planning import Columns, IntoExpr, nan_to_null, planned
+from .sums.tallies import bucket, tallied
 
 _MOST_STREAMED_BINS = 120
 _MOST_BINS = 1_000
 
 
-class Forecast:
-    """Probabilities beside the truth's position."""
+class RowForecast(Forecast):
+    """The `Forecast` of the columns `pred` and `truth`, with the checks on them."""
 
     def __init__(self, columns: Columns, declared: Scale | None, name: str) -> None:
         proba, truth = columns["pred"], columns["truth"]
-        kind = kind_of(truth.dtype, truth.name)
         self.single = proba.dtype.is_float()
-        scale = declared or implied_scale(truth.dtype) or scale_of_entries(proba, kind)
-        if scale is None and kind != "text" and (self.single or proba.dtype == pl.Null):
-            scale = Scale((0, 1))
-        if scale is None:
-            raise missing_scale(name, kind)
-        self.scale, self.given, encoded = scale, distribution(proba, scale), encode(truth, scale)
-        self.truth, self.scored = encoded.code, self.given.present & encoded.present
+        self.scale = scale_of_probabilities(proba, truth, declared, name)
+        self.given, encoded = distribution(proba, self.scale), encode(truth, self.scale)
+        self.array, self.truth = self.given.array, encoded.code
+        self.scored = self.given.present & encoded.present
         self.weighting = Weighting(self.scored, columns.get("weight"))
         self.checks = [*self.given.checks, *encoded.checks, *self.weighting.checks]
 
-    @property
-    def of_truth(self) -> pl.Expr:
-        """The probability that was given to what happened."""
-        return self.given.array.arr.get(self.truth, null_on_oob=True)
-
-
-def log_loss(forecast: Forecast) -> pl.Expr:
-    return -forecast.of_truth.clip(sys.float_info.epsilon, 1).log()
-
-
-def brier(forecast: Forecast) -> pl.Expr:
-    if forecast.single:
-        return (1 - forecast.of_truth) ** 2
-    squares = forecast.given.array.arr.eval(pl.element() ** 2).arr.sum()
-    return (squares - 2 * forecast.of_truth + 1).clip(lower_bound=0)
-
-
-def ranked_probability_score(forecast: Forecast) -> pl.Expr:
-    thresholds = forecast.scale.thresholds("A ranked score")
-    gaps = (forecast.given.mass(range(k + 1)) - (forecast.truth <= k) for k in thresholds)
-    return pl.sum_horizontal(gap**2 for gap in gaps) / len(thresholds)
-
-
-def in_top(k: int) -> Callable[[Forecast], pl.Expr]:
-    most = whole_number("k", k, least=1)
-
-    def hit(forecast: Forecast) -> pl.Expr:
-        def ahead(own: pl.Expr, truth: pl.Expr, every: pl.Expr) -> pl.Expr:
-            each = enumerate(every.arr.get(place) for place in range(len(forecast.scale)))
-            return pl.sum_horizontal(
-                (p > own) | ((p == own) & (truth > place)) for place, p in each
-            )
-
-        given = {"own": forecast.of_truth, "truth": forecast.truth, "every": forecast.given.array}
-        return let(ahead, **given) < most
-
-    return hit
+    def mass(self, places: range) -> pl.Expr:
+        return self.given.mass(places)
 
 
 def mean_loss(
-    name: str,
-    loss: Callable[[Forecast], pl.Expr],
+    metric: ProbabilityMetric,
     proba: pl.Expr,
     truth: IntoExpr,
     labels: Labels | None,
@@ -98,11 +57,11 @@ def mean_loss(
     declared = optional_scale(labels)
 
     def build(columns: Columns) -> tuple[str, pl.Expr]:
-        forecast = Forecast(columns, declared, name)
+        forecast = RowForecast(columns, declared, metric.name)
         mean = weighted_mean(
-            pl.when(forecast.scored).then(loss(forecast)), forecast.weighting.weight
+            pl.when(forecast.scored).then(metric.row_loss(forecast)), forecast.weighting.weight
         )
-        return name, guard_groups(nan_to_null(mean), forecast.checks)
+        return metric.name, guard_groups(nan_to_null(mean), forecast.checks)
 
     return planned(build, {"pred": proba, "truth": truth}, weight=weight)
 
@@ -114,14 +73,15 @@ def expected_cost(
     weight: IntoExpr | None,
     stake: IntoExpr | None,
 ) -> pl.Expr:
-    matrix = labelled_costs(check_costs(costs, optional_scale(labels)), None)
+    matrix = matrix_on(costs, optional_scale(labels))
+    prices = matrix.to_numpy()
 
     def build(columns: Columns) -> tuple[str, pl.Expr]:
         given = distribution(columns["pred"], scales_of(matrix)[0])
         weighting = Weighting(given.present, columns.get("weight"), columns.get("stake"))
-        least = pl.when(given.present).then(with_expected(given, matrix, pl.min_horizontal))
+        least = by_kernel(given, lambda each: expected(prices, each).min(0), pl.Float64())
         mean = weighted_mean(weighting.staked(least), weighting.weight)
-        return "expected_cost", guard_groups(nan_to_null(mean), [*given.checks, *weighting.checks])
+        return "expected_cost", guard_groups(nan_to_null(mean), weighting.checks)
 
     return planned(build, {"pred": proba}, weight=weight, stake=stake)
 
@@ -140,9 +100,8 @@ def calibration(
     )
     if whole_number("bins", bins, least=1) > _MOST_BINS:
         raise AggMetricsError(f"`bins` must be at most {_MOST_BINS:,}, got {bins:,}.")
-    edges = [place * (1 / bins) for place in range(1, bins)]
 
-    def bin_of(chance: pl.Expr, scored: pl.Expr) -> pl.Expr:
+    def bin_of(edges: list[float], chance: pl.Expr, scored: pl.Expr) -> pl.Expr:
         # A streaming group-by shares a key between its sums only if the key is narrow.
         narrow = pl.Int8 if bins <= _MOST_STREAMED_BINS else pl.Int16
         return (
@@ -152,7 +111,7 @@ def calibration(
         )
 
     def build(columns: Columns) -> tuple[str, pl.Expr]:
-        forecast = Forecast(columns, declared, "calibration")
+        forecast = RowForecast(columns, declared, "calibration")
         given, size = forecast.given, len(forecast.scale)
         if ordinal:
             thresholds = forecast.scale.thresholds("The ordinal task")
@@ -160,10 +119,11 @@ def calibration(
         else:
             first = 1 if forecast.single else 0
             parts = {k: (given.columns[k], forecast.truth == k) for k in range(first, size)}
+        edges = bin_edges(bins, columns["pred"].dtype)
         tables, stream = [], len(parts) * bins <= _MOST_STREAMED_BINS
         counted = pl.lit(True) if stream else forecast.scored
         for place, (chance, happened) in parts.items():
-            key = let(bin_of, chance=chance, scored=forecast.scored)
+            key = let(partial(bin_of, edges), chance=chance, scored=forecast.scored)
             tallies = {
                 "count": Tally(key, counted),
                 "expected": Tally(key, counted, chance),
@@ -180,13 +140,25 @@ def calibration(
 
 
 def _bin(label: pl.Expr, bins: int, weighting: Weighting) -> pl.Expr:
-    count, expected, happened = map(field, ("count", "expected", "happened"))
+    count, forecast, happened = map(field, ("count", "expected", "happened"))
     return pl.struct(
         label,
         low=field("position") / bins,
         high=(field("position") + 1) / bins,
         count=count.cast(weighting.count_dtype),
-        predicted=(expected / count).fill_nan(None),
+        predicted=(forecast / count).fill_nan(None),
         observed=(happened / count).fill_nan(None),
-        ece=((expected - happened).abs().sum() / count.sum()).fill_nan(None),
+        ece=((forecast - happened).abs().sum() / count.sum()).fill_nan(None),
     )
+
+
+def bin_edges(bins: int, dtype: pl.DataType) -> list[float]:
+    """The inner edges, rounded to the probabilities' own precision."""
+    leaves = (
+        [each.dtype for each in dtype.fields]
+        if isinstance(dtype, pl.Struct)
+        else [getattr(dtype, "inner", dtype)]
+    )
+    edges = pl.Series([place * (1 / bins) for place in range(1, bins)], dtype=pl.Float64)
+    narrowest = pl.Float32 if pl.Float32 in leaves else pl.Float64
+    return edges.cast(narrowest).cast(pl.Float64).to_list()

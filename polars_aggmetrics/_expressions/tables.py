@@ -9,15 +9,16 @@ import polars as pl
 from .._definitions.labels import Labels, Scale, limit_classes, optional_scale
 from .._definitions.measures import Measure, apply_in_list, as_measure_fields
 from .._definitions.metrics import ERROR_SIZES
-from .._definitions.parts import CELLS, field, record
+from .._definitions.parts import CELLS
+from .._definitions.structs import field, record
 from .._definitions.sums import Tally, Task
 from .aggregates import scale_for, sums_for
-from .checks import limit_list
-from .encoding import decode, pair_code
-from .indicators import Reading
+from .inputs.checks import limit_list
+from .inputs.encoding import decode, pair_code
+from .inputs.indicators import Membership
 from .planning import Columns, IntoExpr, planned
-from .row_sums import RowSums
-from .tallies import MOST_STREAMED_CELLS, held, streamed, sum_by_position
+from .sums.labels import LabelRowSums
+from .sums.tallies import MOST_STREAMED_CELLS, streamed_sums, sum_by_position, summed_in_memory
 
 
 def n_scored(
@@ -26,7 +27,7 @@ def n_scored(
     declared = optional_scale(labels)
 
     def build(columns: Columns) -> tuple[str, pl.Expr]:
-        sums = RowSums(columns, scale_for(columns, declared))
+        sums = LabelRowSums(columns, scale_for(columns, declared))
         return "n_scored", sums.guarded(_count(sums, sums.scored))
 
     return planned(build, {"pred": pred, "truth": truth}, weight=weight)
@@ -38,14 +39,14 @@ def errors(
     declared = optional_scale(labels)
 
     def build(columns: Columns) -> tuple[str, pl.Expr]:
-        sums = RowSums(columns, scale_for(columns, declared), ordered="errors")
+        sums = LabelRowSums(columns, scale_for(columns, declared), ordered="errors")
         sizes = {name: _count(sums, size(sums.rows)) for name, size in ERROR_SIZES.items()}
         return "errors", sums.guarded(record(sizes))
 
     return planned(build, {"pred": pred, "truth": truth}, weight=weight)
 
 
-def _count(sums: RowSums, condition: pl.Expr) -> pl.Expr:
+def _count(sums: LabelRowSums, condition: pl.Expr) -> pl.Expr:
     if sums.weighting.weight is None:
         return condition.cast(pl.Int64).sum()
     return sums.weighting.count(condition)
@@ -58,16 +59,16 @@ def per_part(
     measures: str | Measure | Iterable[str | Measure],
     labels: Labels | None,
     weight: IntoExpr | None,
-    reading: Reading,
+    membership: Membership,
 ) -> pl.Expr:
     """`per_class`, or `per_threshold` for the ordinal task."""
     declared, fields = optional_scale(labels), as_measure_fields(measures)
-    reading.check(task)
+    membership.check(task)
     name = "per_threshold" if task == "ordinal" else "per_class"
 
     def build(columns: Columns) -> tuple[str, pl.Expr]:
-        sums = sums_for(columns, declared, task, reading, name)
-        counts = pl.Float64() if reading.tnorm else sums.weighting.count_dtype
+        sums = sums_for(columns, declared, task, membership, name)
+        counts = pl.Float64() if membership.tnorm else sums.weighting.count_dtype
         position = field("position")
         label = position if sums.scale is None else decode(sums.scale, position)
         shown = pl.struct(
@@ -93,7 +94,7 @@ def confusion(
     limit_classes(len(declared or ()), "`labels`", dense=True)
 
     def build(columns: Columns) -> tuple[str, pl.Expr]:
-        sums = RowSums(columns, scale_for(columns, declared))
+        sums = LabelRowSums(columns, scale_for(columns, declared))
         place = field("position")
         if sums.scale is None:
             cells = _cells_of_seen_classes(sums)
@@ -108,19 +109,21 @@ def confusion(
     return planned(build, {"pred": pred, "truth": truth}, weight=weight)
 
 
-def _cells(sums: RowSums, scale: Scale) -> pl.Expr:
+def _cells(sums: LabelRowSums, scale: Scale) -> pl.Expr:
     size = len(scale)
     limit_classes(size, sums.where, dense=True)
     if size * size > MOST_STREAMED_CELLS:
         place = pair_code(sums.rows.truth, sums.rows.pred, size, size * size)
-        return held({"count": Tally(place, sums.scored)}, sums.weighting.weight, size * size)
+        return summed_in_memory(
+            {"count": Tally(place, sums.scored)}, sums.weighting.weight, size * size
+        )
     truth, pred = ([side.equals(label) for label in scale.labels] for side in sums.sides)
-    return streamed([{"count": sums.count(t & p)} for t in truth for p in pred])
+    return streamed_sums([{"count": sums.count(t & p)} for t in truth for p in pred])
 
 
-def _cells_of_seen_classes(sums: RowSums) -> pl.Expr:
+def _cells_of_seen_classes(sums: LabelRowSums) -> pl.Expr:
     pair = pl.struct(truth=sums.rows.truth, pred=sums.rows.pred)
-    counted = held({"count": Tally(pair, sums.scored)}, sums.weighting.weight, None)
+    counted = summed_in_memory({"count": Tally(pair, sums.scored)}, sums.weighting.weight, None)
     truth, pred = (field("position").struct.field(side) for side in ("truth", "pred"))
     seen = limit_list(counted.list.eval(truth.append(pred).unique()), sums.where, dense=True)
     label, size = pl.element(), pl.element().len().cast(pl.Int64)

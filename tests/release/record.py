@@ -93,7 +93,7 @@ def results_of(counts):
 def signatures():
     owners = {"": am, "agg.": type(pl.col("p").agg), "plot.": type(stored_counts()["plain"].plot)}
     owners |= {f"{n}.": getattr(am, n) for n in am.__all__ if inspect.isclass(getattr(am, n))}
-    del owners["AggMetricsError."]
+    owners = {k: v for k, v in owners.items() if not k.startswith("AggMetrics")}
     found = {}
     for prefix, owner in owners.items():
         for name in (name for name in dir(owner) if not name.startswith("_")):

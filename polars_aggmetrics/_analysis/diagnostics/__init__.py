@@ -1,0 +1,1 @@
+"""Reasons not to take a score at face value."""

@@ -1,0 +1,123 @@
+"""Findings about the rows and the model, whichever metrics are asked for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from ..._counts.count_table import CountTable
+from ..._counts.scoring.cells import void_segments
+from ..._counts.scoring.scorecard import Scorecard
+from ..._counts.state import PRED, ROWS, SEGMENT, TRUTH
+from ..statistics import benjamini_hochberg, normal_tail, ratio
+from .findings import Finding
+
+FEWEST_ROWS = 30
+LEAST_COVERAGE = 0.9
+LEAST_COVERAGE_GAP = 0.05
+
+
+def data_findings(card: Scorecard) -> Iterator[Finding]:
+    yield from _too_few_rows(card)
+    yield from _low_coverage(card.table)
+    if card.table.state.kind == "actions" and card.grid.prices is None:
+        return
+    if card.table.state.kind != "actions":
+        yield from _never_predicted(card)
+    if not card.table.multilabel:
+        yield from _uneven_coverage(card.table)
+        yield from _no_better_than_constant(card)
+
+
+def _too_few_rows(card: Scorecard) -> Iterator[Finding]:
+    table = card.table
+    rows = table.sizes["n"].to_numpy().astype(np.float64)
+    effective = table.state.weighted and not table.multilabel
+    if effective:
+        rows = card.cells.effective_rows()
+        rows[void_segments(table)] = np.inf
+    for segment in np.flatnonzero(rows < FEWEST_ROWS - 1e-6):
+        kind = "effective" if effective else "scored"
+        message = f"Only {rows[segment]:.3g} {kind} rows; expect the metrics to swing widely."
+        yield Finding(int(segment), "too_few_rows", message, rows[segment])
+
+
+def _low_coverage(table: CountTable) -> Iterator[Finding]:
+    scored, unscored = table.sizes.to_numpy().T
+    coverage = 1 - ratio(unscored, scored + unscored)
+    for segment in np.flatnonzero(coverage < LEAST_COVERAGE):
+        message = f"Only {coverage[segment]:.0%} of rows are scored; the rest may be unlike them."
+        yield Finding(int(segment), "low_coverage", message, coverage[segment])
+
+
+def _uneven_coverage(table: CountTable) -> Iterator[Finding]:
+    """Each predicted class's share of labelled rows, tested against that of the other classes."""
+    rows, labelled = pl.col(ROWS).cast(pl.Float64), pl.col("labelled")
+    classes = (
+        table.numbered.drop_nulls(PRED)
+        .group_by(SEGMENT, PRED)
+        .agg(rows.sum(), labelled=(rows * pl.col(TRUTH).is_not_null()).sum())
+        .sort(SEGMENT, PRED)
+    )
+    all_rows, all_labelled = rows.sum().over(SEGMENT), labelled.sum().over(SEGMENT)
+    overall = all_labelled / all_rows
+    classes = classes.with_columns(
+        own=labelled / rows,
+        others=(all_labelled - labelled) / (all_rows - rows),
+        error=(overall * (1 - overall) * (1 / rows + 1 / (all_rows - rows))).sqrt(),
+        slack=(1 / rows + 1 / (all_rows - rows)) / 2,
+    ).filter(pl.col("error").is_finite(), pl.col("error") > 0)
+    gap = (classes["own"] - classes["others"]).abs()
+    q = benjamini_hochberg(
+        2 * normal_tail(((gap - classes["slack"]) / classes["error"]).to_numpy())
+    )
+    real = classes.with_columns(gap=gap).filter(q <= 0.01, pl.col("gap") >= LEAST_COVERAGE_GAP)
+    widest = real.sort(pl.col("gap").round(9), "own", descending=[True, False], maintain_order=True)
+    chosen = widest.unique(SEGMENT, keep="first").select(SEGMENT, PRED, "own", "others", "gap")
+    for segment, label, own, others, value in chosen.rows():
+        message = (
+            f"{own:.0%} of rows predicted as {label!r} have a truth, against {others:.0%} of the "
+            "others. Labels that arrive late or selectively can imitate drift."
+        )
+        yield Finding(segment, "uneven_coverage", message, value)
+
+
+def _never_predicted(card: Scorecard) -> Iterator[Finding]:
+    for first, parts in card.part_batches("multiclass"):
+        for place, segment in np.argwhere((parts.fn > 0) & (parts.tp + parts.fp == 0)):
+            missed = parts.fn[place, segment]
+            amount = (
+                f"a weight of {missed:,.4g}" if card.table.state.weighted else f"{missed:,.0f} rows"
+            )
+            message = (
+                f"Class {card.grid.scale.labels[place]!r} has {amount} but is never predicted."
+            )
+            yield Finding(first + int(segment), "never_predicted", message, missed)
+
+
+def _no_better_than_constant(card: Scorecard) -> Iterator[Finding]:
+    grid, size = card.grid, len(card.grid.scale)
+    for segments, cells in card.cells.batches(size, 1_000_000) if size else ():
+        truth, pred = cells.codes
+        stake = cells.weight if grid.prices is None else cells.stake
+        true = np.bincount(cells.segment * size + truth, stake, cells.segments * size)
+        true = true.reshape(-1, size)
+        if grid.prices is None:
+            model, what = cells.total(stake * (truth != pred)), "error rate"
+            constants = true.sum(1, keepdims=True) - true
+        else:
+            model, what = cells.total(stake * grid.prices[truth, pred]), "mean cost"
+            unpriced = (true > 0) @ np.isnan(grid.prices)
+            constants = np.where(unpriced, np.inf, true @ np.nan_to_num(grid.prices))
+        weight, best = cells.total(cells.weight), constants.min(1)
+        for segment in np.flatnonzero((weight > 0) & (model >= best - 1e-9 * abs(best))):
+            label = grid.scale.labels[constants[segment].argmin()]
+            mine, constant = model[segment] / weight[segment], best[segment] / weight[segment]
+            message = (
+                f"Always predicting {label!r} has {what} {constant:.4g}; the model has {mine:.4g}."
+            )
+            yield Finding(
+                segments.start + int(segment), "no_better_than_constant", message, mine - constant
+            )

@@ -1,0 +1,88 @@
+"""`am.count`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .._counts.counting import count_source
+from .._counts.request import By, Proba, Request
+from .._definitions.costs import Costs
+from .._definitions.labels import Labels
+from .._definitions.sums import Task
+from .._expressions.planning import IntoExpr
+from .._io.paths import StorageOptions
+from .counts import Counts
+
+
+def count(
+    source: Any,
+    *,
+    truth: IntoExpr,
+    pred: IntoExpr | None = None,
+    proba: Proba | None = None,
+    baseline: IntoExpr | None = None,
+    by: By = (),
+    labels: Labels | None = None,
+    weight: IntoExpr | None = None,
+    stake: IntoExpr | None = None,
+    count: IntoExpr | None = None,
+    costs: Costs | None = None,
+    decide: bool = False,
+    task: Task = "multiclass",
+    threshold: float | None = None,
+    storage_options: StorageOptions = None,
+    client: Any = None,
+) -> Counts:
+    """Read a prediction log once, streaming, into a small table from which any metric follows.
+
+    Args:
+        source: A Polars, pandas or Arrow table, an Arrow dataset, an `am.Log`, or a file, folder,
+            glob or URL, or a list of those. Hive partitions become columns.
+        truth: The true labels.
+        pred: The predictions. Left out, they are the likeliest label of `proba`.
+        proba: Probabilities, in any form that the expressions take, or a list of columns.
+        baseline: Another model's predictions of the same rows, for `Counts.compare`.
+        by: The segment keys, as names or expressions.
+        labels: The classes, in order. Left out, they come from an Enum or from ordered
+            categories, or else are found once for the whole table.
+        weight: A sample weight.
+        stake: A factor on each row's cost.
+        count: How many rows each row stands for, in a table that is already grouped.
+        costs: Prices, to say how the labels are spelled and which actions there are. They are
+            not kept: pass them to `score` as well.
+        decide: Count the decision of least expected cost from `proba` as the prediction.
+        task: `"multilabel"` for label sets or indicators. Other counts serve both the multiclass
+            and the ordinal task.
+        threshold: For multilabel scores: a label is predicted where `score >= threshold`.
+        storage_options: Passed to Polars, for cloud URLs.
+        client: A Dask client, to count the files on its workers.
+
+    Examples:
+        >>> counts = am.count(wines, truth="grade", pred="pred", by="shop")
+        >>> counts.score(["mae", "cost"], costs=costs)
+        shape: (2, 5)
+        ┌──────┬─────┬────────────┬──────────┬──────┐
+        │ shop ┆ n   ┆ n_unscored ┆ mae      ┆ cost │
+        │ ---  ┆ --- ┆ ---        ┆ ---      ┆ ---  │
+        │ str  ┆ i64 ┆ i64        ┆ f64      ┆ f64  │
+        ╞══════╪═════╪════════════╪══════════╪══════╡
+        │ east ┆ 3   ┆ 0          ┆ 0.333333 ┆ 3.0  │
+        │ west ┆ 3   ┆ 0          ┆ 1.0      ┆ 5.0  │
+        └──────┴─────┴────────────┴──────────┴──────┘
+    """
+    request = Request.of(
+        truth,
+        pred,
+        baseline=baseline,
+        by=by,
+        labels=labels,
+        weight=weight,
+        stake=stake,
+        count=count,
+        task=task,
+        threshold=threshold,
+        proba=proba,
+        costs=costs,
+        decide=decide,
+    )
+    return Counts(count_source(source, request, storage_options, client))

@@ -1,0 +1,162 @@
+"""The sparse table behind `Counts`: a row per segment, truth and prediction."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from .._definitions.arguments import repeated
+from .._definitions.errors import AggMetricsError
+from .._definitions.labels import Scale, found_scale, limit_classes
+from .._definitions.wording import nearest, preview
+from .state import LABEL, ROWS, SCORED, SEGMENT, State
+
+
+@dataclass(frozen=True, eq=False)
+class CountTable:
+    """Counts, immutable.
+
+    Attributes:
+        state: What the counts are.
+        frame: The keys, and the state's cell columns and sums. Labels stand as values, null where
+            missing. Weights are NaN in a segment that has no score.
+        keys: The names of the segment keys.
+        scale: The labels of the whole table.
+        declared: Whether the labels were declared, not merely seen.
+        window: The key along which segments overlap, after `rolling`.
+    """
+
+    state: State
+    frame: pl.DataFrame
+    keys: tuple[str, ...]
+    scale: Scale
+    declared: bool
+    window: str | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return CountTable, tuple(getattr(self, field.name) for field in fields(self))
+
+    @property
+    def multilabel(self) -> bool:
+        return self.state.kind == "multilabel"
+
+    @property
+    def whole_rows(self) -> pl.Expr:
+        """Selects the cells among which each row of the log stands once."""
+        return pl.col(LABEL).is_null() if self.multilabel else pl.lit(True)
+
+    @cached_property
+    def segments(self) -> pl.DataFrame:
+        """The sorted distinct keys, numbered by `SEGMENT`. With no keys there is one segment."""
+        if not self.keys:
+            return pl.DataFrame({SEGMENT: [0]}, {SEGMENT: pl.get_index_type()})
+        distinct = _distinct(self.frame.select(self.keys))
+        return distinct.sort(self.keys, nulls_last=True).with_row_index(SEGMENT)
+
+    @cached_property
+    def numbered(self) -> pl.DataFrame:
+        """The cells with `SEGMENT` in place of the keys."""
+        if not self.keys:
+            return self.frame.with_columns(pl.lit(0, pl.get_index_type()).alias(SEGMENT))
+        numbers = self.frame.select(self.keys).join(
+            self.segments, on=self.keys, how="left", nulls_equal=True, maintain_order="left"
+        )
+        return self.frame.drop(self.keys).with_columns(numbers[SEGMENT])
+
+    @cached_property
+    def sizes(self) -> pl.DataFrame:
+        """`n` and `n_unscored` of each segment."""
+        cells = self.numbered.filter(self.whole_rows).select(SEGMENT, ROWS, unscored=~SCORED)
+        sizes = np.zeros(self.segments.height * 2, np.int64)
+        place = cells[SEGMENT].to_numpy() * 2 + cells["unscored"].to_numpy()
+        np.add.at(sizes, place, cells[ROWS].to_numpy())
+        return pl.DataFrame({"n": sizes[::2], "n_unscored": sizes[1::2]})
+
+    def in_order(self) -> pl.DataFrame:
+        columns = [*self.keys, *self.state.cell_columns]
+        return self.frame.select(*columns, pl.exclude(columns)).sort(columns, nulls_last=True)
+
+    def overview(self) -> pl.DataFrame:
+        """Each segment's keys and sizes."""
+        sizes = self.sizes.drop(self.keys, strict=False)
+        return pl.DataFrame([*self.segments.drop(SEGMENT), *sizes])
+
+    def summary(self) -> str:
+        scored, unscored = self.sizes.sum().row(0)
+        traits = self.state.traits
+        if self.window is not None:
+            traits.append(f"in rolling windows over {self.window}")
+        by = f", {self.segments.height:,} segments by {', '.join(self.keys)}" if self.keys else ""
+        return (
+            f"Counts of {scored:,} scored and {unscored:,} unscored rows{by}"
+            f"{''.join(f', {trait}' for trait in traits)}\n"
+            f"labels {'declared' if self.declared else 'seen'}: {self.scale}"
+        )
+
+    def keyed(self, values: pl.DataFrame, segment: Any = None) -> pl.DataFrame:
+        """`values` with the keys in front: of each segment in turn, or of those numbered."""
+        if clash := [key for key in self.keys if key in values.columns]:
+            raise AggMetricsError(
+                f"The segment key {clash[0]!r} has the name of a column of this result. Count "
+                f"it under another, as in by=pl.col({clash[0]!r}).alias('segment')."
+            )
+        segments = self.segments if segment is None else self.segments[segment]
+        return pl.DataFrame([*segments.drop(SEGMENT), *values])
+
+    def with_cells(self, frame: pl.DataFrame, keys: Sequence[str]) -> CountTable:
+        """The same labels over other cells, with equal ones added up."""
+        return replace(self, frame=self.state.pool(frame, keys), keys=tuple(keys))
+
+    def check_keys(self, names: Sequence[object]) -> None:
+        for name in names:
+            if not isinstance(name, str) or name not in self.keys:
+                raise AggMetricsError(
+                    f"{name!r} is not a key of these counts, whose keys are {preview(self.keys)}."
+                    f"{nearest(name, self.keys)}"
+                )
+        if twice := repeated(names):
+            raise AggMetricsError(f"The keys {preview(twice)} are named twice.")
+
+    def check_single_label(self, call: str) -> None:
+        if self.multilabel:
+            raise AggMetricsError(
+                f"{call} needs one true and one predicted class per row, and these counts are "
+                "multilabel. They give `score`, `per_class` and `diagnose`."
+            )
+
+    def check_classes(self, call: str) -> None:
+        if self.state.kind == "actions":
+            raise AggMetricsError(
+                f"{call} compares predictions with classes, and no prediction of these counts is "
+                f"one: together they are {self.scale}. Actions have only `cost` and `mean_cost`."
+            )
+
+    def check_disjoint(self, action: str) -> None:
+        if self.window is not None:
+            raise AggMetricsError(
+                f"These counts are rolling windows over {self.window!r}, which overlap, so "
+                f"{action} would count rows more than once. Do that before `rolling`."
+            )
+
+
+def _distinct(frame: pl.DataFrame) -> pl.DataFrame:
+    return frame.lazy().unique().collect(engine="streaming")  # twice as fast as an eager query
+
+
+def seen_scale(state: State, frame: pl.DataFrame, where: str) -> Scale:
+    """The classes of the rows that count: those that are scored and have some weight."""
+    counted, columns = pl.col(state.weight) > 0, state.label_columns
+    truth, *predictions = (pl.col(name).is_not_null() for name in columns)
+    rows = frame.filter(counted, truth, pl.any_horizontal(predictions or [True]))
+    values = (
+        pl.concat([_distinct(rows.select(name)).to_series() for name in columns])
+        .drop_nulls()
+        .unique()
+    )
+    limit_classes(len(values), where)
+    return found_scale(values.to_list())

@@ -1,0 +1,114 @@
+"""Counting files and lakehouse tables on a Dask cluster."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import accumulate
+from typing import Any, TypeAlias
+
+import polars as pl
+
+from .._definitions.errors import AggMetricsError
+from .._definitions.extras import require
+from .._io.dtypes import Schema
+from .._io.paths import is_url
+from .._io.sources import Source
+from .._io.tables.files import TypedFile
+from .count_table import CountTable
+from .pooling import merge
+from .request import Request
+
+ROWS_PER_TASK = 4_000_000
+"""A file with more rows is split at row groups."""
+_MERGED_AT_ONCE = 8
+
+Counter = Callable[[Source, Request], CountTable]
+
+
+def count_on_dask(client: Any, counter: Counter, source: Source, request: Request) -> CountTable:
+    distributed = require("distributed", "dask")
+    if not isinstance(client, distributed.Client):
+        raise AggMetricsError(f"`client` must be a Dask Client, got {type(client).__name__}.")
+    if not source.only_files:
+        raise AggMetricsError(
+            "With `client`, `source` must be Parquet paths, folders or globs, Arrow files, "
+            "or Delta or Iceberg tables."
+        )
+    for expr in request.exprs:
+        _check_row_by_row(source.frame, expr)
+    counter(replace(source, frame=source.frame.clear()), request)  # fail here if it can be known
+    schema = dict(source.frame.collect_schema())
+    futures = [
+        client.submit(_count_piece, counter, file, piece, schema, request, pure=False)
+        for file in source.files
+        for piece in _pieces(file)
+    ]
+    while len(futures) > 1:
+        futures = [
+            client.submit(merge, futures[first : first + _MERGED_AT_ONCE], pure=False)
+            for first in range(0, len(futures), _MERGED_AT_ONCE)
+        ]
+    merged: CountTable = futures[0].result()
+    return merged
+
+
+def _check_row_by_row(frame: pl.LazyFrame, expr: pl.Expr) -> None:
+    """An expression such as a rank would come out differently in each piece.
+
+    Polars moves a slice ahead of an expression exactly when that works row by row.
+    """
+    rows = pl.DataFrame(schema=frame.collect_schema()).clear(3).lazy()
+    if "SLICE" in rows.select(expr).slice(1, 1).explain().partition("\n")[0]:
+        raise AggMetricsError(
+            f"With `client`, each worker sees only some rows, but {expr} depends on other rows "
+            "than its own. Use expressions that work row by row."
+        )
+
+
+Piece: TypeAlias = tuple[int, int] | pl.Expr
+"""A file's first row and number of rows, or a condition on a table's rows."""
+
+
+def _pieces(file: TypedFile) -> Iterator[Piece]:
+    if file.snapshot is not None:
+        yield from _partitions(file, file.snapshot.partition_column)
+        return
+    first = 0
+    *ends, last = accumulate(_row_groups(file), initial=0)
+    for end in ends:
+        if end - first >= ROWS_PER_TASK:
+            yield first, end - first
+            first = end
+    yield first, last - first
+
+
+def _partitions(table: TypedFile, column: str | None) -> list[pl.Expr]:
+    """Nothing promises that workers list a table's files alike, so it is split by value."""
+    if column is None:
+        return [pl.lit(True)]
+    with table.reading():
+        values = table.scan().select(column).drop_nulls().unique().collect().to_series()
+    return [
+        pl.col(column).is_null(),
+        *(pl.col(column) == pl.lit(each, values.dtype) for each in values),
+    ]
+
+
+def _row_groups(file: TypedFile) -> list[int]:
+    if file.format == "Parquet" and not is_url(file.path):
+        import pyarrow.parquet as pq
+
+        footer = pq.read_metadata(file.path)
+        return [footer.row_group(group).num_rows for group in range(footer.num_row_groups)]
+    with file.reading():  # Polars reads these but does not tell their row groups
+        whole, rest = divmod(file.scan().select(pl.len()).collect().item(), ROWS_PER_TASK)
+    return [ROWS_PER_TASK] * whole + [rest]
+
+
+def _count_piece(
+    counter: Counter, file: TypedFile, piece: Piece, schema: Schema, request: Request
+) -> CountTable:
+    with file.reading():
+        rows = file.scan().slice(*piece) if isinstance(piece, tuple) else file.scan().filter(piece)
+    return counter(Source(file.conform(rows, schema), files=[file]), request)

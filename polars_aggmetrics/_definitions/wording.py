@@ -1,0 +1,35 @@
+"""Pieces of error messages."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+
+def nearest(name: object, known: Iterable[object]) -> str:
+    """A sentence that offers the known names most like `name`; empty when none is close."""
+    import difflib
+
+    spellings = {str(candidate).lower(): candidate for candidate in known}
+    close = difflib.get_close_matches(str(name).lower(), spellings, n=3, cutoff=0.55)
+    if not close:
+        return ""
+    return f" Did you mean {' or '.join(repr(spellings[match]) for match in close)}?"
+
+
+def preview(values: Iterable[object], most: int = 12) -> str:
+    """A list for a message, cut short when it is long."""
+    items = list(values)
+    shown = ", ".join(brief(item) for item in items[:most])
+    return f"[{shown}]" if len(items) <= most else f"[{shown}, ... {len(items) - most:,} more]"
+
+
+def first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0]
+
+
+def brief(value: object) -> str:
+    """A value for a message, cut short when it is long."""
+    if isinstance(value, int) and value.bit_length() > 256:
+        return "a number of too many digits"
+    text = repr(value)
+    return text if len(text) <= 200 else f"{text[:200]}..."

@@ -1,0 +1,1 @@
+"""The `Sums` of raw rows, as aggregate expressions."""

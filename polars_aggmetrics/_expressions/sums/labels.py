@@ -1,0 +1,192 @@
+"""The sums of raw single-label rows, as aggregate expressions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+
+import polars as pl
+
+from ..._definitions.costs import CostMatrix, scales_of
+from ..._definitions.labels import Kind, Label, Scale, missing_scale
+from ..._definitions.parts import ELEMENT, ListAxis, binary_parts, class_parts, threshold_parts
+from ..._definitions.structs import field
+from ..._definitions.sums import (
+    Loss,
+    Rows,
+    SingleLabelSums,
+    Tally,
+    Task,
+    class_tallies,
+    distance_tally,
+    lower_tally,
+    weighted_mean,
+)
+from ..inputs.checks import Weighting, guard_groups, limit_list
+from ..inputs.encoding import encode, encode_unlabelled, look_up, named, pair_code, shared_kind
+from ..planning import Columns, sides_of
+from .tallies import MOST_STREAMED_CLASSES, streamed_sums, sum_at, summed_in_memory
+
+
+class LabelRowSums(SingleLabelSums):
+    """`SingleLabelSums` of the columns `truth` and `pred`, on the rows where `other` is scored too.
+
+    Args:
+        columns: The inputs, by argument name.
+        scale: The labels; None when the values are their own.
+        ordered: The metric, if it reads distances between classes.
+        costs: Prices, whose rows are `scale`.
+    """
+
+    def __init__(
+        self,
+        columns: Columns,
+        scale: Scale | None,
+        *,
+        ordered: str | None = None,
+        costs: CostMatrix | None = None,
+    ) -> None:
+        self.scale = scale
+        inputs = sides_of(columns)
+        self._inputs, self.where = inputs, named(inputs)
+        self.kind: Kind | None = None
+        cost = None
+        if costs is not None:
+            labels, actions = scales_of(costs)
+            called = "labels" if actions is labels else "actions"
+            self.sides = [encode(inputs[0], labels), encode(inputs[1], actions, called)]
+            prices = pl.Series(costs.to_numpy().ravel())
+            truth, pred = (side.code for side in self.sides)
+            cost = look_up(prices, pair_code(truth, pred, len(actions), len(prices)))
+        else:
+            self.kind = shared_kind(inputs)
+            if scale is not None:
+                self.sides = [encode(column, scale) for column in inputs]
+            elif ordered and self.kind == "text":
+                raise missing_scale(ordered, self.kind)
+            else:
+                self.sides = encode_unlabelled(inputs, subtracted=ordered is not None)
+        self.rows = Rows(self.sides[0].code, self.sides[1].code, cost)
+        self.scored = pl.all_horizontal(side.present for side in self.sides)
+        self.weighting = Weighting(self.scored, columns.get("weight"), columns.get("stake"))
+        self.checks = [check for side in self.sides for check in side.checks]
+        self.checks += self.weighting.checks
+
+    def guarded(self, value: pl.Expr) -> pl.Expr:
+        return guard_groups(value, self.checks)
+
+    def total(self, loss: Loss, *, staked: bool = False) -> pl.Expr:
+        values = loss(self.rows)
+        return self.weighting.total(self.weighting.staked(values) if staked else values)
+
+    def mean(self, loss: Loss, *, staked: bool = False) -> pl.Expr:
+        values = loss(self.rows)
+        return weighted_mean(
+            self.weighting.staked(values) if staked else values, self.weighting.weight
+        )
+
+    def mean_of_table(self, loss: Loss) -> pl.Expr:
+        if not self.streams:
+            return self.mean(loss)
+        size = len(self.scale or ())
+        table = pl.int_ranges(0, size * size).list.eval(
+            loss(Rows(pl.element() // size, pl.element() % size))
+        )
+        code = pair_code(self.rows.truth, self.rows.pred, size, size * size)
+        return weighted_mean(table.list.get(code, null_on_oob=True), self.weighting.weight)
+
+    def parts(self, task: Task, only: Label | None = None) -> pl.Expr:
+        if task != "ordinal":
+            if only is not None:
+                return self._one_class(only)
+            return self._with_parts(self.classes(), task)
+        scale = self.scale_of(task)
+        assert scale is not None
+        every = self._with_parts(self.classes(lower=lower_tally), task)
+        if only is None:
+            return every.list.head(len(scale) - 1)
+        return every.list.slice(scale.positions[only], 1)
+
+    def scale_of(self, task: Task) -> Scale | None:
+        if task == "ordinal" and self.scale is None:
+            raise missing_scale("The ordinal task", self.kind)
+        return self.scale
+
+    def distances(self) -> pl.Expr:
+        return self._with_parts(self.classes(distance=distance_tally), "multiclass", "distance")
+
+    @property
+    def streams(self) -> bool:
+        return self.scale is not None and len(self.scale) <= MOST_STREAMED_CLASSES
+
+    def classes(self, *models: int, **extra: Callable[[Rows], Tally]) -> pl.Expr:
+        """The list of `class_tallies` and any others.
+
+        Given the places of several predictions among the sides, the fields end in those places.
+        """
+        suffixes = {place: str(place) for place in models} or {1: ""}
+        if not self.streams:
+            tallies = {
+                name + suffix: self.scored_tally(tally)
+                for place, suffix in suffixes.items()
+                for name, tally in self._tallies(place, extra).items()
+            }
+            if self.scale is None:
+                return limit_list(
+                    summed_in_memory(tallies, self.weighting.weight, None), self.where
+                )
+            return summed_in_memory(tallies, self.weighting.weight, len(self.scale))
+        assert self.scale is not None
+        classes: list[dict[str, pl.Expr]] = [{} for _ in self.scale.labels]
+        for place, suffix in suffixes.items():
+            tallies = self._tallies(place, extra) if extra else {}
+            for position, (label, sums) in enumerate(zip(self.scale.labels, classes, strict=True)):
+                cells = binary_parts(self.sides[0].equals(label), self.sides[place].equals(label))
+                sums |= {n + suffix: self.count(getattr(cells, n)) for n in ("tp", "fp", "fn")}
+                for name in extra:
+                    tally = self.scored_tally(tallies[name])
+                    never = name == "lower" and position == len(classes) - 1
+                    total = pl.lit(0.0) if never else sum_at(tally, position, self.weighting)
+                    sums[name + suffix] = total
+        return streamed_sums(classes)
+
+    def count(self, condition: pl.Expr) -> pl.Expr:
+        """The weight of the scored rows where a condition on truth and one prediction holds."""
+        return self.weighting.count(self._if_scored(condition))
+
+    def scored_tally(self, tally: Tally) -> Tally:
+        return tally._replace(condition=self._if_scored(tally.condition))
+
+    def _if_scored(self, condition: pl.Expr) -> pl.Expr:
+        # With one prediction, a missing value already makes the condition null.
+        return condition & self.scored if len(self.sides) > 2 else condition
+
+    def _tallies(
+        self, place: int, extra: Mapping[str, Callable[[Rows], Tally]]
+    ) -> dict[str, Tally]:
+        rows = Rows(self.sides[0].code, self.sides[place].code)
+        return class_tallies(rows) | {name: make(rows) for name, make in extra.items()}
+
+    def _with_parts(self, classes: pl.Expr, task: Task, *kept: str) -> pl.Expr:
+        """From a list of `class_tallies`, the four counts of each class, or of being above it."""
+        axis, parts = _derivation(task, kept, self.weighting.weight is None)
+        return axis.prepare(classes).list.eval(parts)
+
+    def _one_class(self, label: Label) -> pl.Expr:
+        if self.scale is not None:
+            self.scale.position(label, "`positive`")
+        shared_kind(self._inputs, label)
+        if self.scale is None and isinstance(label, float) and not label.is_integer():
+            raise missing_scale(f"`positive={label!r}`", self.kind)
+        cells = binary_parts(*(side.equals(label) for side in self.sides[:2]))
+        return streamed_sums([{name: self.count(cell) for name, cell in cells._asdict().items()}])
+
+
+@lru_cache
+def _derivation(task: Task, kept: tuple[str, ...], whole: bool) -> tuple[ListAxis, pl.Expr]:
+    axis, (tp, fp, fn, _) = ListAxis(whole=whole), ELEMENT
+    if task == "ordinal":
+        parts = threshold_parts(axis, tp, fp, fn, field("lower"))
+    else:
+        parts = class_parts(axis, tp, fp, fn)
+    return axis, pl.struct(field("position"), *map(field, kept), **parts._asdict())

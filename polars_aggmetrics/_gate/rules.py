@@ -1,0 +1,136 @@
+"""The gate's rules, read and checked. A key that is not understood is an error, never skipped."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Annotated, Any, TypeAlias
+
+import msgspec
+
+from .._analysis.diagnostics.findings import CODES
+from .._definitions.arguments import as_python, finite_number, listed, one_of, probability
+from .._definitions.errors import AggMetricsError
+from .._definitions.names import check_names
+from .._io.config import read_toml, validated
+
+RuleSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Sequence[Mapping[str, Any]]
+_ON_A_METRIC = ("min", "max", "not_worse_by")
+_DEMANDS = (*_ON_A_METRIC, "min_rows", "min_coverage", "no_diagnostics")
+
+
+@dataclass(frozen=True)
+class Rule:
+    """One `[[rule]]` table. The manual describes its keys."""
+
+    name: str | None = None
+    metric: Any = None
+    by: str | list[str] = field(default_factory=list)
+    each_segment: bool = False
+    where: dict[str, Any] = field(default_factory=dict)
+    min: float | None = None
+    max: float | None = None
+    not_worse_by: Annotated[float, msgspec.Meta(ge=0)] | None = None
+    min_rows: Annotated[int, msgspec.Meta(ge=1)] | None = None
+    min_coverage: Annotated[float, msgspec.Meta(ge=0)] | None = None
+    no_diagnostics: str | list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _Document:
+    rule: list[dict[str, Any]] = field(default_factory=list)
+    ci: float | None = None
+
+
+class Rules:
+    """A gate's rules, checked. `am.gate` makes these itself from any one source.
+
+    Args:
+        sources: TOML files, their parsed form, or lists with a dict per rule. All are judged.
+        ci: The confidence level, in place of the first that a source states, or 0.95.
+
+    Examples:
+        >>> am.Rules([{"min_rows": 5, "by": "shop"}], [{"metric": "mae", "max": 1}]).keys
+        ('shop',)
+    """
+
+    def __init__(self, *sources: RuleSource, ci: float | None = None) -> None:
+        documents = [_document(source) for source in sources]
+        tables = [table for document in documents for table in document.rule]
+        if not tables or not all(document.rule for document in documents):
+            raise AggMetricsError("A gate needs at least one [[rule]] table.")
+        self._rules = []
+        for number, table in enumerate(tables, 1):
+            with naming_the_rule(number):
+                self._rules.append(_rule(table))
+        levels = [ci, *(document.ci for document in documents), 0.95]
+        self._level = probability("ci", next(level for level in levels if level is not None))
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        """The segment keys that the rules name, and that counts must have to be judged by them."""
+        return tuple(
+            dict.fromkeys(key for rule in self._rules for key in (*listed(rule.by), *rule.where))
+        )
+
+    @property
+    def need_segments(self) -> bool:
+        """Whether any rule has `each_segment`."""
+        return any(rule.each_segment for rule in self._rules)
+
+
+def contents_of(rules: Rules) -> tuple[Sequence[Rule], float]:
+    """The rules and their confidence level."""
+    return rules._rules, rules._level
+
+
+@contextmanager
+def naming_the_rule(number: int) -> Iterator[None]:
+    try:
+        yield
+    except AggMetricsError as error:
+        raise AggMetricsError(f"Rule {number}: {error}") from None
+
+
+def _document(source: RuleSource) -> _Document:
+    document: Any = read_toml(source) if isinstance(source, str | os.PathLike) else source
+    try:
+        return validated(
+            document if isinstance(document, Mapping) else {"rule": document}, _Document
+        )
+    except AggMetricsError as error:
+        raise AggMetricsError(f"In the rules, {error}") from None
+
+
+def _rule(table: Mapping[str, Any]) -> Rule:
+    given = {key: as_python(value) for key, value in table.items() if value is not None}
+    rule = validated(given, Rule)
+    for code in listed(rule.no_diagnostics):
+        one_of("no_diagnostics", code, CODES)
+    for key, value in vars(rule).items():
+        if isinstance(value, float):
+            finite_number(key, value)
+    if rule.metric is not None:
+        check_names([rule.metric])
+    on_a_metric = any(key in given for key in _ON_A_METRIC)
+    for wrong, message in (
+        (
+            all(getattr(rule, key) in (None, []) for key in _DEMANDS),
+            f"it demands nothing; add one of {list(_DEMANDS)}.",
+        ),
+        (on_a_metric and rule.metric is None, "a bound needs a `metric`."),
+        (
+            rule.metric is not None and not (on_a_metric or rule.no_diagnostics),
+            "its `metric` has no bound.",
+        ),
+        ((rule.min_coverage or 0) > 1, "`min_coverage` is a share from 0 to 1."),
+        (
+            rule.min is not None and rule.max is not None and rule.min > rule.max,
+            "`min` is above `max`.",
+        ),
+    ):
+        if wrong:
+            raise AggMetricsError(message)
+    return rule

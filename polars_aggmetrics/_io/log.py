@@ -1,0 +1,146 @@
+"""The one way in: whatever a caller passes as data, opened for a query."""
+
+from __future__ import annotations
+
+import shutil
+import sys
+import tempfile
+import weakref
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+from .._definitions.arguments import listed
+from .._definitions.errors import AggMetricsError, warn
+from .._definitions.wording import preview
+from .combining import open_files
+from .descriptions import description_of
+from .display import printable
+from .listing import list_files
+from .memory import open_in_memory
+from .paths import Paths, StorageOptions, is_paths, located, naming_the_file
+from .sources import Source
+from .text.decoding import TextOptions
+from .text.spool import Spool
+from .wanted import Wanted
+
+
+class Log:
+    """Files to read, and how. It goes wherever a path does, and is needed only for its options.
+
+    Args:
+        source: A file, folder, glob or URL, `"-"` for standard input, or a list of those.
+        decimal: The decimal mark of text files, `"."` or `","`, if they leave it open.
+        encoding: The encoding of text files. Left out, it is detected.
+        skip: Files to leave out of a folder or glob, such as a cost file that lies there.
+        storage_options: Passed to Polars, for cloud URLs.
+        verbose: Print each of the `notes` to stderr as it is made.
+
+    Examples:
+        >>> from tempfile import TemporaryDirectory
+        >>> with TemporaryDirectory() as folder:
+        ...     wines.drop("proba").write_csv(f"{folder}/wines.csv", separator=";")
+        ...     log = am.Log(folder, decimal=",")
+        ...     counted = am.count(log, truth="grade", pred="pred")
+        >>> print(*log.notes, sep="\\n")
+        using '.../wines.csv', as text
+        '.../wines.csv': utf-8, separator ';', header on line 1, 6 rows
+        decimal mark ','
+        counted 6 scored and 0 unscored rows
+    """
+
+    def __init__(
+        self,
+        source: Paths,
+        *,
+        decimal: Literal[".", ","] | None = None,
+        encoding: str | None = None,
+        skip: Paths = (),
+        storage_options: StorageOptions = None,
+        verbose: bool = False,
+    ) -> None:
+        self._text = TextOptions(decimal, encoding)
+        self._storage_options, self._verbose = storage_options, verbose
+        self._notes: list[str] = []
+        if is_paths(source):
+            source = [self._rereadable(located(path)) for path in listed(source)]
+        listing = list_files(source, storage_options, skip)
+        self._files = listing.files
+        for file in listing.files:
+            self._note(f"using {file.path!r}, as {file.format}")
+        for path, reason in listing.skipped.items():
+            self._note(f"skipping {path!r}: {reason}")
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        """The files and lakehouse tables that make up the log, each once."""
+        return tuple(file.path for file in self._files)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What was read so far: files used and skipped, dialects, rows, each label's column."""
+        return tuple(self._notes)
+
+    @property
+    def holds_counts(self) -> bool:
+        """Whether the files are stored counts, for `Counts.read_parquet`, and not rows."""
+        first = next((file for file in self._files if file.format == "Parquet"), None)
+        return first is not None and description_of(first.path, self._storage_options) is not None
+
+    def __repr__(self) -> str:
+        return f"Log({preview(self.files, 3)})"
+
+    def _note(self, line: str) -> None:
+        self._notes.append(line)
+        if self._verbose:
+            print(printable(line), file=sys.stderr)
+
+    @cached_property
+    def _scratch(self) -> Path:
+        """A folder for copies, which lasts as long as the log."""
+        folder = tempfile.mkdtemp(prefix="polars-aggmetrics-")
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        return Path(folder)
+
+    def _rereadable(self, path: str) -> str:
+        """A pipe can be read only once, so it is saved."""
+        place = Path(path)
+        if path != "-" and (place.is_file() or place.is_dir() or not place.exists()):
+            return path
+        copy = self._scratch / f"input {len(list(self._scratch.iterdir()))}"
+        with naming_the_file(path, "a stream"), copy.open("wb") as out:
+            if path == "-":
+                shutil.copyfileobj(sys.stdin.buffer, out)
+            else:
+                with place.open("rb") as pipe:
+                    shutil.copyfileobj(pipe, out)
+        return str(copy)
+
+
+def as_log(source: Log | Paths, storage_options: StorageOptions) -> Log:
+    if not isinstance(source, Log):
+        return Log(source, storage_options=storage_options)
+    if storage_options is not None:
+        raise AggMetricsError("Give `storage_options` to `am.Log`, which lists the files.")
+    return source
+
+
+def parquet_files(log: Log) -> tuple[list[str], StorageOptions]:
+    """The files that can hold stored counts, with the options to read them."""
+    chosen = [file.path for file in log._files if file.format == "Parquet" or file.named]
+    if chosen and (others := set(log.files) - set(chosen)):
+        warn(f"Left out {preview(sorted(others), 5)}, which cannot be stored counts.")
+    return chosen or list(log.files), log._storage_options
+
+
+def open_source(source: Any, wanted: Wanted, storage_options: StorageOptions = None) -> Source:
+    """Open anything that `am.count` takes."""
+    if isinstance(source, Log) or is_paths(source):
+        log = as_log(source, storage_options)
+        spool = Spool(wanted, log._text, lambda: log._scratch, log._note)
+        return replace(open_files(log._files, wanted, spool, log._storage_options), note=log._note)
+    opened = open_in_memory(source, wanted)
+    with opened.querying():
+        wanted.among(opened.frame.collect_schema())
+    return opened

@@ -1,0 +1,61 @@
+"""Paths and URLs, and failures to read them."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import polars as pl
+
+from .._definitions.errors import AggMetricsError
+from .._definitions.wording import first_line
+
+PathLike: TypeAlias = str | os.PathLike[str]
+Paths: TypeAlias = PathLike | Sequence[PathLike]
+StorageOptions: TypeAlias = dict[str, Any] | None
+
+READ_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
+
+
+def is_paths(source: object) -> bool:
+    many = source if isinstance(source, list | tuple) else [source]
+    return all(isinstance(path, str | os.PathLike) for path in many)
+
+
+def is_url(path: str) -> bool:
+    return "://" in path
+
+
+def located(path: PathLike) -> str:
+    """A remote URL as it is, and anything else, `file://` too, as a local path."""
+    text = os.fspath(path)
+    if text.startswith("file://"):
+        from urllib.request import url2pathname
+
+        return url2pathname(re.sub("^file://(localhost)?", "", text))
+    return text if is_url(text) or text == "-" else str(Path(text).expanduser())
+
+
+@contextmanager
+def naming_the_file(path: str, form: str) -> Iterator[None]:
+    """Turn a failure to read into an error that names the file."""
+    try:
+        yield
+    except READ_ERRORS as error:
+        reason = getattr(error, "strerror", None) or first_line(error)
+        if form == "Parquet" and _lacks_its_footer(path):
+            reason = "it is truncated"
+        raise AggMetricsError(f"Cannot read {path!r} as {form}: {reason}.") from error
+
+
+def _lacks_its_footer(path: str) -> bool:
+    """A Parquet file begins and ends with the same four bytes."""
+    with suppress(OSError), Path(path).open("rb") as file:
+        start = file.read(4)
+        file.seek(-4, os.SEEK_END)
+        return start == b"PAR1" != file.read()
+    return False

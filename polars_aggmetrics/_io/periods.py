@@ -1,0 +1,51 @@
+"""A time as a segment key."""
+
+from __future__ import annotations
+
+import re
+from functools import partial
+
+import polars as pl
+
+from .._definitions.errors import AggMetricsError
+from .._expressions.planning import by_dtype
+from .text import values
+
+
+def period(column: str, every: str | int | None = None) -> pl.Expr:
+    """The start of each row's period, as a key for `by` or `rollup`.
+
+    Args:
+        column: Dates, times, times as text, or integers.
+        every: A length such as `"1h"`, `"1d"` (the default), `"1w"` or `"1mo"`, or a number of
+            steps for integers. Whole days give a Date.
+
+    Examples:
+        >>> days = pl.DataFrame({"day": ["2026-01-07", "13.01.2026"]})
+        >>> days.select(am.period("day", "1w")).to_series().to_list()
+        [datetime.date(2026, 1, 5), datetime.date(2026, 1, 12)]
+    """
+    return by_dtype(column, partial(_period, column, None if every is None else str(every)))
+
+
+def _period(name: str, every: str | None, dtype: pl.DataType) -> pl.Expr:
+    time, steps = pl.col(name), re.fullmatch(r"([1-9]\d{0,17})i?", every or "1")
+    if dtype == pl.Null:
+        return time
+    if dtype.is_integer():
+        if not steps:
+            raise AggMetricsError(
+                f"Column {name!r} holds integers, so `every` must be a whole number."
+            )
+        return time // int(steps[1]) * int(steps[1])
+    if dtype == pl.String:
+        time = values.times(time.str.strip_chars(), name)
+    elif not isinstance(dtype, pl.Date | pl.Datetime):
+        raise AggMetricsError(f"A period needs dates or times; column {name!r} has dtype {dtype}.")
+    elif (getattr(dtype, "time_zone", None) or "").startswith(("+", "-")):
+        time = time.dt.convert_time_zone("UTC")  # as a time with an offset is in a text file
+    every = every or "1d"
+    if not re.fullmatch(r"([1-9]\d{0,8}(ms|mo|[smhdwqy]))+", every):
+        raise AggMetricsError(f"`every` must be a period such as 1h, 1d, 1w or 1mo, got {every!r}.")
+    start = time.dt.truncate(every)
+    return start.dt.date() if re.fullmatch(r"\d+(d|w|mo|q|y)", every) else start

@@ -1,0 +1,1 @@
+"""Typed tables: Parquet, Arrow, Delta, Iceberg and frames in memory."""

@@ -1,0 +1,1 @@
+"""CSV, JSON and spreadsheets, as people and programs save them."""

@@ -1,0 +1,204 @@
+"""The wanted cells of a CSV or TSV file, as text.
+
+Polars reads each block of lines in which every line is plainly one row. Any other block goes
+through
+Python's `csv`, which takes a quote inside a cell as text and tells which lines a record spans.
+"""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+from collections import deque
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+
+import polars as pl
+
+from ..._definitions.arguments import repeated
+from ..._definitions.errors import AggMetricsError
+from ..wanted import Wanted
+from .headers import (
+    MOST_TITLE_ROWS,
+    SEPARATORS,
+    Header,
+    cells_reader,
+    find_header,
+    names_of,
+    places_in,
+    rows_of,
+)
+from .rows import TOTAL_WORDS, RowFilter
+from .values import MISSING
+
+BLOCK = 1 << 21
+_SMALLEST_FAST_BLOCK = 1 << 12
+_LONGEST_CELL = 1 << 24
+
+
+class DelimitedFile:
+    """One file, read once.
+
+    Attributes:
+        columns: The names of its columns.
+        dialect: How it is written, in words.
+    """
+
+    def __init__(self, path: str, first: str, blocks: Iterator[str], wanted: Wanted) -> None:
+        top = "".join(islice(io.StringIO(first), MOST_TITLE_ROWS))
+        rows = (
+            row for each in SEPARATORS if each in top or each == "," for row in rows_of(top, each)
+        )
+        header = find_header(rows, wanted.roles)
+        body = "".join(first.split("\n", header.line)[header.line :])
+        self.path, self.separator, self._line = path, header.separator, header.line
+        self._blocks = chain([body], blocks)
+        cells = ["", *header.cells] if _has_row_names(header, body) else header.cells
+        places = places_in(cells, wanted, path)
+        self._width = len(cells)
+        self._rows = RowFilter(cells, places, wanted.having("label"), path)
+        self.columns = names_of(cells, places)
+        self.dialect = f"separator {self.separator!r}, header on line {header.line}"
+
+    def batches(self) -> Iterator[pl.DataFrame]:
+        usual_limit = csv.field_size_limit(_LONGEST_CELL)
+        try:
+            for block in self._blocks if self._rows.places else ():
+                if len(block) >= _SMALLEST_FAST_BLOCK and self._is_regular(block):
+                    self._read_regular(block)
+                else:
+                    self._read_records(block)
+                yield from self._rows.take()
+        finally:
+            csv.field_size_limit(usual_limit)
+        self._rows.end_table()
+        yield from self._rows.take()
+
+    def _is_regular(self, block: str) -> bool:
+        """Whether each line is a full row, with quotes only around whole cells."""
+        lines, separator = pl.read_lines(block.encode()).to_series(), re.escape(self.separator)
+        a_name = self._rows.header[next(iter(self._rows.places.values()))]
+        special = rf'(?i)^[\s"{separator}]*(?:$|{TOTAL_WORDS}\b)'
+        header = rf'(?:^|{separator})[\s"]*{pl.escape_regex(a_name)}[\s"]*(?:$|{separator})'
+        if lines.str.contains(special).any() or lines.str.contains(header).any():
+            return False
+        if '"' in block:
+            cell = rf'(?:"(?:[^"]|"")*"|[^"{separator}]*)'
+            if not lines.str.contains(rf"^{cell}(?:{separator}{cell})*$").all():
+                return False
+            lines = lines.str.replace_all('"[^"]*"', "")
+        return (lines.str.count_matches(self.separator, literal=True) == self._width - 1).all()
+
+    def _read_regular(self, block: str) -> None:
+        rows = pl.scan_csv(
+            block.encode(),
+            has_header=False,
+            separator=self.separator,
+            schema=dict.fromkeys(map(str, range(self._width)), pl.String),
+        )
+        cells = rows.select(
+            pl.col(str(place)).fill_null("").alias(name)
+            for name, place in self._rows.places.items()
+        ).collect()
+        self._line += cells.height
+        self._rows.add_rows(cells)
+
+    def _read_records(self, block: str) -> None:
+        waiting = deque(io.StringIO(block))
+        spanned: list[str] = []
+
+        def lines() -> Iterator[str]:
+            while True:
+                if not waiting and spanned:  # a quoted cell runs on into the next block
+                    waiting.extend(io.StringIO(next(self._blocks, "")))
+                if not waiting:
+                    return
+                spanned.append(waiting.popleft())
+                yield spanned[-1]
+
+        try:
+            for cells in cells_reader(lines(), self.separator):
+                if len(spanned) > 1 or (cells and cells[-1].endswith("\n")):
+                    self._check_line_breaks(spanned, cells)
+                if len(cells) != self._width:
+                    cells = self._fitted(cells)
+                self._rows.add(cells)
+                self._line += len(spanned)
+                spanned.clear()
+        except csv.Error as error:
+            raise self._stray_quote(f"is not closed rightly ({error})") from None
+
+    def _fitted(self, cells: list[str]) -> list[str]:
+        if extra := next(filter(str.strip, cells[self._width :]), None):
+            raise AggMetricsError(
+                f"Line {self._line + 1:,} of {self.path!r} has more cells than its header; the "
+                f"extra "
+                f"one is {extra[:80]!r}. Put quotes around values that hold {self.separator!r}."
+            )
+        return cells + [""] * (self._width - len(cells))
+
+    def _check_line_breaks(self, lines: Sequence[str], cells: Sequence[str]) -> None:
+        """A quoted cell may hold line breaks, but not lines that are rows in their own right."""
+        list(cells_reader(lines, self.separator, strict=True))
+        places = self._rows.labels or self._rows.places
+        own = {
+            at: _shape(cells[at])
+            for at in places.values()
+            if at < len(cells) and "\n" not in cells[at]
+        }
+
+        def is_row(line: str) -> bool:
+            # Quotes that pair up within the line are taken at their word.
+            line = re.sub(rf'(^|{re.escape(self.separator)})"([^"]*)"', self._unquoted, line)
+            parts = line.rstrip("\n").split(self.separator)
+            return len(parts) == self._width and all(
+                None in (shape, _shape(parts[at])) or _shape(parts[at]) == shape
+                for at, shape in own.items()
+            )
+
+        if sum(map(is_row, lines)) > 1:
+            raise self._stray_quote(f"swallows {len(lines):,} lines that look like rows")
+
+    def _unquoted(self, cell: re.Match[str]) -> str:
+        return cell[1] + cell[2].replace(self.separator, "")
+
+    def _stray_quote(self, what: str) -> AggMetricsError:
+        return AggMetricsError(
+            f"A quote that opens on line {self._line + 1:,} of {self.path!r} {what}. Remove it, or "
+            "put its cell in quotes and double the quote."
+        )
+
+
+def _shape(cell: str) -> tuple[bool, bool] | None:
+    """Enough to tell a label from a piece of prose: is it a number, and does a space lead it?"""
+    text = cell.strip(' "')
+    if text in MISSING:
+        return None
+    is_number = bool(re.fullmatch(r"[-+\d.,]+", text))
+    return is_number, cell.startswith(" ") and not is_number
+
+
+def _has_row_names(header: Header, body: str) -> bool:
+    """R's `write.table` leaves the names of the rows out of the header.
+
+    A decimal comma also makes rows too long, so the names must be R's: 1, 2, 3..., or quoted.
+    """
+    lines = [line for line in islice(io.StringIO(body), MOST_TITLE_ROWS) if line.strip()]
+    rows = [
+        row.cells for row in islice(rows_of(body, header.separator), MOST_TITLE_ROWS) if row.cells
+    ]
+    if not rows or any(len(row) != len(header.cells) + 1 for row in rows):
+        return False
+    names = [row[0] for row in rows]
+    counted = (
+        all(name.isascii() and name.isdigit() and len(name) < 19 for name in names)
+        and sorted(names, key=int) == names
+    )
+    commas_may_split = header.separator == ","
+    like_r = (
+        not commas_may_split
+        or lines[0].startswith('"')
+        or (counted and (len(names) > 2 or names == ["1", "2"]))
+    )
+    return like_r and not repeated(names) and any(row[-1] for row in rows)

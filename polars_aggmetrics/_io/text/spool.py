@@ -1,0 +1,134 @@
+"""Text logs in one pass: the wanted cells go to temporary Parquet files, to be typed from there."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+import polars as pl
+
+from ..._definitions.errors import AggMetricsError
+from ..._definitions.wording import preview
+from ..log_files import LogFile
+from ..paths import StorageOptions, is_url, naming_the_file
+from ..wanted import Wanted
+from . import delimited
+from .decoding import TextOptions, line_blocks, open_text
+from .delimited import DelimitedFile
+from .json_files import JsonFile, is_json
+from .spreadsheets import SpreadsheetFile
+from .survey import Survey
+
+_FILE = "_polars_aggmetrics_file"
+_ROWS_PER_PART, _BATCHES_PER_PART = 250_000, 500
+
+
+class Spool:
+    """The cells of all the text files of one query."""
+
+    def __init__(
+        self,
+        wanted: Wanted,
+        options: TextOptions,
+        scratch: Callable[[], Path],
+        note: Callable[[str], None],
+    ) -> None:
+        self.wanted, self._options, self._scratch, self._note = wanted, options, scratch, note
+        self._survey = Survey(wanted)
+        self._separators: dict[str, str] = {}
+        self._waiting: list[pl.DataFrame] = []
+        self._parts: dict[tuple[tuple[str, pl.DataType], ...], list[Path]] = {}
+
+    def add(self, file: LogFile, storage_options: StorageOptions) -> Sequence[str]:
+        """Read a file, and give the names of its columns."""
+        if self.wanted.everything:
+            raise AggMetricsError(
+                f"Only named columns are read from {file.path!r}; name them in place of a selector."
+            )
+        if file.format == "a spreadsheet":
+            return self._add(SpreadsheetFile(file.path, self.wanted), "")
+        local = self._downloaded(file.path, storage_options) if is_url(file.path) else file.path
+        with open_text(local, self._options.encoding, file.path) as text:
+            blocks = line_blocks(text, delimited.BLOCK)
+            first = next((block for block in blocks if not block.isspace()), None)
+            if first is None:
+                raise AggMetricsError(f"{file.path!r} is empty.")
+            reader = JsonFile if is_json(file.path, first) else DelimitedFile
+            return self._add(reader(file.path, first, blocks, self.wanted), f"{text.encoding}, ")
+
+    def typed_frames(
+        self, constants: Mapping[str, Mapping[str, pl.Series]]
+    ) -> list[tuple[str, pl.LazyFrame]]:
+        """The rows with the columns that folders give, as frames with a name for messages."""
+        self._write_part()
+        marks = self._survey.decimal_marks(self._separators, self._options.decimal)
+        frames: list[tuple[str, pl.LazyFrame]] = []
+        for mark in dict.fromkeys(marks.values()):
+            paths = [path for path in marks if marks[path] == mark]
+            self._note(
+                f"decimal mark {mark!r}" + f" in {preview(paths, 3)}" * (len(paths) < len(marks))
+            )
+            typing = self._survey.typing(paths, mark)
+            for layout, parts in self._parts.items():
+                schema = dict(layout)
+                rows = pl.scan_parquet(parts, glob=False, hive_partitioning=False)
+                if len(paths) < len(marks):
+                    rows = rows.filter(pl.col(_FILE).is_in(paths))
+                columns = [typing.column(name, schema[name]) for name in schema if name != _FILE]
+                columns += [
+                    pl.col(_FILE)
+                    .replace_strict(list(values), pl.concat(values.values()), default=None)
+                    .alias(name)
+                    for name, values in constants.items()
+                    if name not in schema
+                ]
+                others = f" (part {len(frames) + 1})" * bool(frames)
+                frames.append((paths[0] + others, rows.with_columns(columns).drop(_FILE)))
+        return frames
+
+    def _add(
+        self, file: DelimitedFile | JsonFile | SpreadsheetFile, encoding: str
+    ) -> Sequence[str]:
+        self._separators[file.path], rows = file.separator, 0
+        for batch in file.batches():
+            rows += batch.height
+            self._hold(batch, file.path)
+        if not rows:
+            names = [name for name in file.columns if name in self.wanted.roles]
+            self._hold(pl.DataFrame(schema=dict.fromkeys(names, pl.String)), file.path)
+        self._note(f"{file.path!r}: {encoding}{file.dialect}, {rows:,} rows")
+        return file.columns
+
+    def _hold(self, batch: pl.DataFrame, path: str) -> None:
+        if not batch.width and not batch.height:
+            batch = pl.DataFrame(schema={_FILE: pl.String})
+        else:
+            batch = batch.hstack([pl.Series(_FILE, [path]).new_from_index(0, batch.height)])
+        if self._waiting and batch.schema != self._waiting[0].schema:
+            self._write_part()
+        self._waiting.append(batch)
+        if (
+            len(self._waiting) >= _BATCHES_PER_PART
+            or sum(map(len, self._waiting)) >= _ROWS_PER_PART
+        ):
+            self._write_part()
+
+    def _write_part(self) -> None:
+        if not self._waiting:
+            return
+        rows = pl.concat(self._waiting).with_columns(
+            (pl.selectors.string() - pl.selectors.by_name(_FILE)).str.strip_chars()
+        )
+        self._waiting = []
+        self._survey.add(rows, _FILE)
+        part = self._scratch() / f"{uuid.uuid4().hex}.parquet"
+        rows.write_parquet(part, compression="lz4", statistics=False)
+        self._parts.setdefault(tuple(rows.schema.items()), []).append(part)
+
+    def _downloaded(self, url: str, storage_options: StorageOptions) -> str:
+        copy = self._scratch() / uuid.uuid4().hex
+        with naming_the_file(url, "UTF-8 text"):
+            lines = pl.scan_lines(url, glob=False, storage_options=storage_options)
+            lines.sink_csv(copy, include_header=False, quote_style="never")
+        return str(copy)

@@ -1,0 +1,92 @@
+"""The one table of a workbook."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from ..._definitions.errors import AggMetricsError
+from ..._definitions.extras import require
+from ..._definitions.wording import first_line
+from ..wanted import Wanted
+from .headers import MOST_TITLE_ROWS, Header, find_header, names_of, places_in
+from .rows import RowFilter
+from .typed_cells import spelled
+
+
+def sheet_rows(path: str) -> list[list[str]]:
+    """Every cell as text. A number is spelled exactly, so that no decimal mark can change it."""
+    sheet = _Sheet(path)
+    return [
+        list(row)
+        for row in zip(
+            *(sheet.column(at, exact=True) for at in range(sheet.text.width)), strict=True
+        )
+    ]
+
+
+class SpreadsheetFile:
+    """A log in a workbook, which is held in memory."""
+
+    separator = ","
+
+    def __init__(self, path: str, wanted: Wanted) -> None:
+        self.path, self._wanted, self._sheet = path, wanted, _Sheet(path)
+        top = self._sheet.text.head(MOST_TITLE_ROWS).rows()
+        rows = (Header([cell.strip() for cell in row], line) for line, row in enumerate(top, 1))
+        self._header = find_header(rows, wanted.roles)
+        self._places = places_in(self._header.cells, wanted, path)
+        self.columns = names_of(self._header.cells, self._places)
+        self.dialect = f"sheet {self._sheet.name!r}"
+
+    def batches(self) -> Iterator[pl.DataFrame]:
+        text = self._sheet.text
+        for name, at in self._places.items():
+            cells = self._sheet.column(at, exact=self._wanted.roles[name] != "key")
+            text = text.with_columns(pl.Series(text.columns[at], cells))
+        kept = RowFilter(self._header.cells, self._places, self._wanted.having("label"), self.path)
+        for row in text.slice(self._header.line).iter_rows():
+            kept.add(row)
+        kept.end_table()
+        yield from kept.take()
+
+
+class _Sheet:
+    def __init__(self, path: str) -> None:
+        fastexcel = require("fastexcel", "cli")
+        try:
+            self._book = fastexcel.read_excel(path)
+            sheets = {name: self._load(name, "string") for name in self._book.sheet_names}
+        except fastexcel.FastExcelError as error:
+            raise AggMetricsError(
+                f"Cannot read {path!r} as a spreadsheet: {first_line(error)}"
+            ) from error
+        filled = [name for name, sheet in sheets.items() if sheet.height]
+        tables = [name for name in filled if min(sheets[name].shape) > 1] or filled
+        if not tables:
+            raise AggMetricsError(f"{path!r} is empty.")
+        if len(tables) > 1:
+            raise AggMetricsError(
+                f"{path!r} has tables on the sheets {tables}. Save the one that is meant as a file "
+                "of its own."
+            )
+        (self.name,) = tables
+        self.text = sheets[self.name].fill_null("")
+        # As text, fastexcel rounds numbers; as floats, it parses text. As Booleans, it is null for
+        # text alone, and so tells which of the two a cell is.
+        self._numbers, self._is_typed = (
+            self._load(self.name, each) for each in ("float", "boolean")
+        )
+
+    def column(self, place: int, *, exact: bool) -> list[str]:
+        views = (view.to_series(place) for view in (self.text, self._numbers, self._is_typed))
+        return [
+            text
+            if typed is None or text in ("true", "false")
+            else spelled(number, exact=exact) or ""
+            for text, number, typed in zip(*views, strict=True)
+        ]
+
+    def _load(self, name: str, dtype: str) -> pl.DataFrame:
+        return pl.DataFrame(self._book.load_sheet(name, header_row=None, dtypes=dtype))

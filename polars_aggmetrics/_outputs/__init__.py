@@ -1,1 +1,0 @@
-"""Files in, and tables, verdicts, charts and reports out. No metric is defined here."""

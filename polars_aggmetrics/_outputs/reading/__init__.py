@@ -1,1 +1,0 @@
-"""Prediction logs and cost tables, as people and spreadsheets save them."""

@@ -1,0 +1,236 @@
+"""Altair charts of counts. Labels stand in scale order, in colours that are colour-blind safe."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from .._analysis import resampling
+from .._analysis.ranking import worst_segments
+from .._counts import pooling
+from .._counts.count_table import CountTable
+from .._counts.scoring import long_tables
+from .._counts.scoring.scorecard import Scorecard
+from .._definitions.arguments import whole_number
+from .._definitions.costs import Costs
+from .._definitions.errors import AggMetricsError
+from .._definitions.extras import require
+from .._definitions.measures import Measure, as_measure_fields
+from .._definitions.names import MetricSpec
+from .._io.display import segment_names, shown
+
+if TYPE_CHECKING:
+    import altair as alt
+else:
+    alt = require("altair", "plot")
+
+BLUE, ORANGE, GREY = "#0072B2", "#E69F00", "#767676"  # the first two are Okabe and Ito's
+MOST_CLASSES, MOST_PERIODS = 70, 5_000
+_SIZE: dict[str, Any] = {"width": 270, "height": 200}
+
+
+def _pooled(table: CountTable) -> CountTable:
+    if len(table.scale) > MOST_CLASSES:
+        raise AggMetricsError(
+            f"A chart shows up to {MOST_CLASSES} classes, not {len(table.scale):,}."
+        )
+    return pooling.rollup(table, [])
+
+
+def _named(frame: pl.DataFrame, *columns: str) -> pl.DataFrame:
+    return frame.with_columns(
+        pl.Series(name, [shown(str(label)) for label in frame[name]], pl.String) for name in columns
+    )
+
+
+def _in_order(labels: pl.Series, title: str, *, tilt: bool = True) -> dict[str, Any]:
+    domain = labels.unique(maintain_order=True).to_list()
+    angle = -40 if tilt and len(domain) * max(map(len, domain), default=0) > 48 else 0
+    axis = alt.Axis(labelAngle=angle, labelLimit=160)
+    return {"scale": alt.Scale(domain=domain), "sort": None, "title": title, "axis": axis}
+
+
+def confusion(table: CountTable) -> alt.LayerChart:
+    share = (pl.col("count") / pl.col("count").sum().over("truth")).fill_nan(0)
+    cells = _named(long_tables.confusion(_pooled(table)), "truth", "pred").with_columns(share=share)
+    base = alt.Chart(cells).encode(
+        alt.X("pred:N", **_in_order(cells["pred"], "predicted")),
+        alt.Y("truth:N", **_in_order(cells["truth"], "true", tilt=False)),
+        tooltip=["truth:N", "pred:N", "count:Q", alt.Tooltip("share:Q", format=".1%")],
+    )
+    legend = alt.Legend(title="share of the true class", format="%", orient="bottom")
+    colour = alt.Color("share:Q", scale=alt.Scale(scheme="blues", domain=[0, 1]), legend=legend)
+    layers = [base.mark_rect().encode(colour)]
+    if len(table.scale) <= 10:
+        ink = alt.condition(alt.datum.share > 0.55, alt.value("white"), alt.value("black"))
+        digits = ",.0f" if (cells["count"] < 1e6).all() and not table.state.weighted else ".3~s"
+        layers.append(base.mark_text().encode(alt.Text("count:Q", format=digits), color=ink))
+    return alt.LayerChart(layer=layers, title="Confusion", **_SIZE)
+
+
+def grades(table: CountTable) -> alt.Chart:
+    classes = _named(long_tables.per_part(_pooled(table), "multiclass", ()), "label")
+    totals = classes.select(
+        "label", true=pl.col("tp") + pl.col("fn"), predicted=pl.col("tp") + pl.col("fp")
+    )
+    sides = ["true", "predicted"]
+    chart: alt.Chart = (
+        alt.Chart(
+            totals.unpivot(index="label", variable_name="side", value_name="count"),
+            title="True against predicted",
+            **_SIZE,
+        )
+        .mark_bar()
+        .encode(
+            alt.X("label:N", **_in_order(classes["label"], "class")),
+            alt.XOffset("side:N", scale=alt.Scale(domain=sides)),
+            alt.Y("count:Q"),
+            alt.Color(
+                "side:N",
+                scale=alt.Scale(domain=sides, range=[BLUE, ORANGE]),
+                legend=alt.Legend(title=None, orient="bottom"),
+            ),
+            tooltip=["label:N", "side:N", "count:Q"],
+        )
+    )
+    return chart
+
+
+def error_distance(table: CountTable) -> alt.Chart:
+    gaps = long_tables.error_distances(pooling.rollup(table, []))
+    if gaps.height > 2 * MOST_CLASSES:  # a wide scale shows only the distances that occur
+        gaps = gaps.filter(pl.col("count") > 0)
+    if gaps.height > MOST_PERIODS:
+        raise AggMetricsError(
+            f"A chart shows up to {MOST_PERIODS:,} distances, not {gaps.height:,}."
+        )
+    steps = pl.col("steps")
+    kind = pl.when(steps < 0).then(pl.lit("too low")).when(steps > 0).then(pl.lit("too high"))
+    colours = alt.Scale(domain=["too low", "right", "too high"], range=[BLUE, GREY, ORANGE])
+    chart: alt.Chart = (
+        alt.Chart(
+            gaps.with_columns(kind=kind.otherwise(pl.lit("right"))), title="How far off", **_SIZE
+        )
+        .mark_bar()
+        .encode(
+            alt.X(
+                "steps:O",
+                title="predicted minus true, in steps",
+                axis=alt.Axis(labelAngle=0, labelOverlap=True),
+            ),
+            alt.Y("count:Q"),
+            alt.Color("kind:N", scale=colours, legend=alt.Legend(title=None, orient="bottom")),
+            tooltip=["steps:O", "count:Q"],
+        )
+    )
+    return chart
+
+
+def thresholds(table: CountTable, measure: str | Measure) -> alt.Chart:
+    (name,) = as_measure_fields([measure])
+    parts = _named(long_tables.per_part(_pooled(table), "ordinal", [measure]), "above")
+    values = parts.select("above", parts[name].alias("value"))
+    chart: alt.Chart = (
+        alt.Chart(values, title=f"{name} per threshold", **_SIZE)
+        .mark_line(color=BLUE, point=alt.OverlayMarkDef(color=BLUE, size=50))
+        .encode(
+            alt.X("above:N", **_in_order(values["above"], "is it above…?")),
+            alt.Y("value:Q", title=name),
+            tooltip=["above:N", "value:Q"],
+        )
+    )
+    return chart
+
+
+def _scored(card: Scorecard, ci: float | None, seed: int) -> pl.DataFrame:
+    ends = (card.estimates, card.estimates) if ci is None else resampling.intervals(card, ci, seed)
+    values = {
+        "n": card.table.sizes["n"],
+        "value": card.estimates[0],
+        "low": ends[0][0],
+        "high": ends[1][0],
+    }
+    return pl.DataFrame(values, nan_to_null=True)
+
+
+def segments(
+    table: CountTable,
+    metric: MetricSpec,
+    costs: Costs | None,
+    ci: float | None,
+    seed: int,
+    most: int,
+) -> alt.LayerChart:
+    card = Scorecard.of(table, [metric], costs)
+    chosen, name = worst_segments(card, whole_number("most", most, least=1)), card.metrics[0].name
+    title = f"{name} per segment"
+    if len(chosen) < table.segments.height:
+        title = f"{name}: the {len(chosen)} of {table.segments.height:,} segments that lose most"
+        card = Scorecard.of(pooling.keep_numbered(table, chosen), [metric], costs)
+    names = segment_names(card.table.segments.select(table.keys), named=False)
+    rows = _scored(card, ci, seed).with_columns(segment=pl.Series(names, dtype=pl.String))
+    rows = rows.sort(
+        "value",
+        descending=not card.metrics[0].greater_is_better,
+        nulls_last=True,
+        maintain_order=True,
+    )
+    base = alt.Chart(rows).encode(
+        alt.Y("segment:N", **_in_order(rows["segment"], ", ".join(table.keys), tilt=False)),
+        tooltip=["segment:N", "n:Q", "value:Q", "low:Q", "high:Q"],
+    )
+    scale = alt.Scale(zero=False)
+    layers = [
+        base.mark_rule(color=BLUE, strokeWidth=2).encode(
+            alt.X("low:Q", title=name, scale=scale), x2="high:Q"
+        ),
+        base.mark_circle(color=BLUE, size=60, opacity=1).encode(
+            alt.X("value:Q", title=name, scale=scale)
+        ),
+    ]
+    return alt.LayerChart(
+        layer=layers, title=title, width=_SIZE["width"], height=20 * max(len(rows), 2)
+    )
+
+
+def over_time(
+    table: CountTable,
+    key: str,
+    metric: MetricSpec,
+    costs: Costs | None,
+    ci: float | None,
+    seed: int,
+) -> alt.LayerChart:
+    periods = pooling.rollup(table, [key])
+    time = periods.segments[key]
+    if not (time.dtype.is_numeric() or isinstance(time.dtype, pl.Date | pl.Datetime)):
+        raise AggMetricsError(
+            f"A trend needs a date, time or number as its key; {key!r} is {time.dtype}."
+        )
+    if len(time) > MOST_PERIODS:
+        raise AggMetricsError(
+            f"{key!r} has {len(time):,} periods; a chart shows up to {MOST_PERIODS:,}."
+        )
+    card = Scorecard.of(periods, [metric], costs)
+    name, rows = card.metrics[0].name, _scored(card, ci, seed)
+    if time.dtype.is_numeric():
+        x = alt.X("time:Q", title=key, scale=alt.Scale(zero=False))
+    else:  # drawn in UTC from the clock time, so that a day is the same day in every browser
+        time = time.cast(pl.Datetime) if time.dtype == pl.Date else time
+        time = time.dt.strftime("%Y-%m-%dT%H:%M:%SZ")
+        x = alt.X("time:T", title=key, scale=alt.Scale(type="utc"))
+    base = alt.Chart(rows.with_columns(time=time).drop_nulls("time")).encode(x)
+    scale, point = (
+        alt.Scale(zero=False),
+        alt.OverlayMarkDef(color=BLUE) if len(rows) <= 60 else False,
+    )
+    layers = [
+        base.mark_area(color=BLUE, opacity=0.2).encode(
+            alt.Y("low:Q", title=name, scale=scale), y2="high:Q"
+        ),
+        base.mark_line(color=BLUE, point=point).encode(
+            alt.Y("value:Q", title=name, scale=scale), tooltip=["n:Q", "value:Q"]
+        ),
+    ]
+    return alt.LayerChart(layer=layers, title=f"{name} over time", **_SIZE)
