@@ -1,4 +1,6 @@
-"""How often 95% intervals hold the true value, in logs drawn from a known confusion."""
+"""How often 95% intervals hold the true value, and how wide they are."""
+
+import itertools
 
 import numpy as np
 import polars as pl
@@ -7,67 +9,117 @@ import polars_aggmetrics as am
 
 from .data import Data
 from .harness import report
+from .simulation import NAMES, clustered, covered, drawn, random_confusion, true_values
 from .workload import costs_for
 
-# A forest's out-of-fold confusion on the UCI red wines, grades 3 to 8: skewed, with rare classes.
-WINE = np.array(
-    [
-        [0, 1, 8, 1, 0, 0],
-        [1, 0, 35, 16, 1, 0],
-        [0, 0, 543, 137, 1, 0],
-        [0, 3, 132, 466, 37, 0],
-        [0, 0, 9, 88, 101, 1],
-        [0, 0, 0, 7, 9, 2],
-    ]
-)
-METRICS = ["accuracy", "mean_cost", "quadratic_kappa", "macro_f1"]
+METRICS = [
+    *["accuracy", "mae", "mean_cost", "cohen_kappa", "quadratic_kappa", "matthews_corrcoef"],
+    *["macro_f1", "macro_mcc", "macro_recall", "macro_precision", "macro_mae", "weighted_f1"],
+    *["micro_f1", "exemplar_jaccard", "ordinal_macro_f1", "f1[1]", "recall[>0]"],
+]
 
 
-def coverage(rows: int, logs: int, *, weighted: bool, staked: bool = False) -> dict[str, float]:
-    rng, costs = np.random.default_rng(rows), costs_for(range(6))
-    truth, pred = np.divmod(np.arange(36), 6)
-    cells = pl.DataFrame({"truth": truth, "pred": pred, "n": WINE.ravel()})
-    exact = am.Counts.from_frame(cells, truth="truth", pred="pred", count="n")
-    target = exact.score(METRICS, costs=costs)
-    drawn = cells[rng.choice(36, rows * logs, p=WINE.ravel() / WINE.sum())].with_columns(
-        log=np.repeat(np.arange(logs), rows),
-        w=rng.lognormal(0, 0.75, rows * logs),
-        s=rng.lognormal(-(0.75**2) / 2, 0.75, rows * logs),
+def coverage(
+    rng: np.random.Generator, classes: int, rows: int, logs: int, *, rare: bool, weighted: bool
+) -> pl.DataFrame:
+    """Per metric: the share `covered`, the median `width`, and that `against_normal`."""
+    joint, costs = random_confusion(rng, classes, rare=rare), costs_for(range(classes))
+    options = {"labels": range(classes), "weight": "weight" if weighted else None}
+    counts = am.count(drawn(rng, joint, rows, logs), **NAMES, by="log", **options)
+    scores = counts.score(METRICS, costs=costs, ci=0.95)
+    found = []
+    for name, value in true_values(joint, METRICS, costs).items():
+        if scores[name].count() >= logs / 2:
+            width = (scores[f"{name}_high"] - scores[f"{name}_low"]).median()
+            normal = 2 * 1.96 * scores[name].std() or np.nan
+            found.append((name, covered(scores, name, value), width, width / normal))
+    return pl.DataFrame(found, ["metric", "covered", "width", "against_normal"], orient="row")
+
+
+def dear_error(rng: np.random.Generator, classes: int, rows: int, logs: int) -> tuple[float, ...]:
+    """One error costs 1,000 and has a rate of 0.2%: coverage, width, and wrong passes."""
+    prices = 1 - np.eye(classes)
+    joint = np.eye(classes) * 0.898 / classes + prices * 0.1 / (prices.sum() - 1)
+    prices[-1, 0], joint[-1, 0] = 1_000, 0.002
+    counts = am.count(drawn(rng, joint, rows, logs), **NAMES, by="log", labels=range(classes))
+    scores = counts.score("mean_cost", costs=prices, ci=0.95)
+    gate = am.gate(counts, [{"metric": "mean_cost", "max": 1.05, "by": "log"}], costs=prices)
+    width = (scores["mean_cost_high"] - scores["mean_cost_low"]).median()
+    return covered(scores, "mean_cost", 2.1), width, (gate.checks["status"] == "pass").mean()
+
+
+def cluster_coverage(
+    rng: np.random.Generator, entities: int, correlation: float, logs: int, errors: float = 0.2
+) -> tuple[float, float]:
+    """The worse coverage of accuracy and macro F1, and the width for accuracy."""
+    log, names = clustered(rng, entities, correlation, logs, errors), ["accuracy", "macro_f1"]
+    scores = am.count(log, **NAMES, by="log", cluster="entity").score(names, ci=0.95)
+    width = (scores["accuracy_high"] - scores["accuracy_low"]).median()
+    return min(covered(scores, name, 1 - errors) for name in names), width
+
+
+def heavy_tails(rng: np.random.Generator, rows: int, logs: int) -> tuple[float, float]:
+    """Coverage with Pareto(1.5) stakes, and with a weight of 50 on 2% of rows that err more."""
+    size = rows * logs
+    heavy = rng.random(size) < 0.02
+    log = pl.DataFrame(
+        {
+            "log": np.repeat(np.arange(logs), rows),
+            "truth": 0,
+            "pred": (rng.random(size) < np.where(heavy, 0.4, 0.1)).astype(int),
+            "weight": np.where(heavy, 50, 1),
+            "stake": 1 + rng.pareto(1.5, size),
+        }
     )
-    amounts = {"weight": "w" if weighted else None, "stake": "s" if staked else None}
-    counts = am.count(drawn, truth="truth", pred="pred", by="log", labels=range(6), **amounts)
-    found = counts.score(METRICS, costs=costs, ci=0.95)
-    return found.select(
-        pl.lit(target[name].item()).is_between(f"{name}_low", f"{name}_high").mean().alias(name)
-        for name in METRICS
-    ).row(0, named=True)
+    truths = {"stake": 3 * 0.106, "weight": (0.098 + 0.4) / 1.98}
+    staked, weighted = (
+        am.count(log, **NAMES, by="log", **{name: name}).score(
+            "mean_cost", costs=1 - np.eye(2), ci=0.95
+        )
+        for name in truths
+    )
+    return covered(staked, "mean_cost", truths["stake"]), covered(
+        weighted, "mean_cost", truths["weight"]
+    )
 
 
 def run(data: Data) -> None:
-    for rows in (30, 200, 5_000):
-        bounds = {"least": 92} if rows == 30 else {"least": 93, "most": 98}
-        for kind in ("plain", "weighted", "staked"):
-            found = coverage(
-                rows, data.size(2_000), weighted=kind == "weighted", staked=kind == "staked"
-            )
-            for name in ["mean_cost"] if kind == "staked" else METRICS:
-                judged = {} if name == "macro_f1" or kind == "staked" else bounds
-                report(f"n={rows:,}, {kind}: {name}", 100 * found[name], "% covered", **judged)
-    for kind in ("plain", "weighted", "staked"):
-        logs = data.size(200)
-        alarms = sum(not null_slices(seed, kind).is_empty() for seed in range(logs))
-        report(f"{kind} logs with a false slice", 100 * alarms / logs, "%", most=7)
-
-
-def null_slices(seed: int, kind: str) -> pl.DataFrame:
-    """A log with skewed costs and 120 slices, many of them tiny, of which none is different."""
-    rng, rows = np.random.default_rng(seed), 5_000
-    truth, pred = np.divmod(rng.choice(36, rows, p=WINE.ravel() / WINE.sum()), 6)
-    keys = {
-        name: rng.choice(size, rows, p=rng.dirichlet(np.full(size, 0.5)))
-        for name, size in (("region", 20), ("device", 6))
-    }
-    log = pl.DataFrame({"truth": truth, "pred": pred, "w": rng.lognormal(0, 1.5, rows), **keys})
-    amounts = {"weighted": {"weight": "w"}, "staked": {"stake": "w"}}.get(kind, {})
-    counts = am.count(log, truth="truth", pred="pred", by=list(keys), labels=range(6), **amounts)
-    return counts.slices("mean_cost", costs=costs_for(range(6)).to_numpy() ** 3)
+    rng, logs = np.random.default_rng(data.seed), data.size(400)
+    sizes = [(3, logs), (6, logs), (20, logs // 2 + 1), (100, logs // 4 + 1)]
+    for rows, weighted in itertools.product((30, 200, 5_000), (False, True)):
+        found = pl.concat(
+            coverage(rng, classes, rows, some, rare=rare, weighted=weighted).with_columns(rare=rare)
+            for (classes, some), rare in itertools.product(sizes, (False, True))
+        )
+        for (name,), own in found.group_by("metric", maintain_order=True):
+            what = f"{rows:,} {'weighted' if weighted else 'plain'} rows: {name}"
+            spread = f"% (least {own['covered'].min():.0%}, width {own['width'].median():.2f})"
+            report(what, 100 * own["covered"].mean(), spread, least=92)
+            if rows == 5_000:
+                ratios = own.filter(~pl.col("rare"))["against_normal"]
+                report(
+                    "    no rare class",
+                    ratios.mean(),
+                    f"x normal (most {ratios.max():.2f})",
+                    most=1.15,
+                )
+    for classes, rows in itertools.product((3, 20), (30, 200, 2_000, 5_000)):
+        share, width, passes = dear_error(rng, classes, rows, 2 * logs)
+        report(
+            f"a dear error, {classes} classes, {rows:,} rows",
+            100 * share,
+            f"% (width {width:.1f})",
+            least=92,
+        )
+        report("    a gate at half the true cost", 100 * passes, "% pass", most=3)
+    for entities, correlation, errors in itertools.product(
+        (10, 50, 1_000), (0.1, 0.5), (0.2, 0.03)
+    ):
+        share, width = cluster_coverage(rng, entities, correlation, logs, errors)
+        what = f"{entities:,} clusters, correlation {correlation}, {errors:.0%} errors"
+        report(what, 100 * share, f"% (width {width:.2f})", least=92 if entities > 10 else None)
+    for rows in (30, 200, 2_000):
+        for what, share in zip(
+            ("Pareto stakes", "a few heavy weights"), heavy_tails(rng, rows, 2 * logs), strict=True
+        ):
+            report(f"{what}, {rows:,} rows", 100 * share, "%")

@@ -12,8 +12,8 @@ GRADES = ["none", "slight", "mild", "moderate", "severe", "critical"]
 
 
 class Data:
-    def __init__(self, scale: float) -> None:
-        self.scale = scale
+    def __init__(self, scale: float, seed: int = 0) -> None:
+        self.scale, self.seed = scale, seed
         self._folder = tempfile.TemporaryDirectory()
         self.folder = Path(self._folder.name)
 

@@ -6,6 +6,7 @@ import statistics
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -29,14 +30,24 @@ def timed(job: Callable[[], Any]) -> tuple[float, Any]:
     return time.perf_counter() - start, result
 
 
-def alone(job: Callable[..., Any], *arguments: object) -> tuple[float, float]:
-    """Seconds and peak resident megabytes of a job in a process of its own (Linux)."""
+def alone(
+    job: Callable[..., Any], *arguments: object, prepares: bool = False
+) -> tuple[float, float]:
+    """Seconds and peak resident megabytes of a job in a process of its own (Linux).
+
+    A job that only `prepares` returns the work, which is run once to warm up and then timed.
+    """
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(_measured, job, arguments).result()
+        return pool.submit(_measured, job, arguments, prepares).result()
 
 
-def _measured(job: Callable[..., Any], arguments: tuple[object, ...]) -> tuple[float, float]:
-    seconds, _ = timed(lambda: job(*arguments))
+def _measured(
+    job: Callable[..., Any], arguments: tuple[object, ...], prepares: bool
+) -> tuple[float, float]:
+    work = job(*arguments) if prepares else partial(job, *arguments)
+    if prepares:
+        work()
+    seconds, _ = timed(work)
     # getrusage would report the parent's peak, which a child inherits.
     peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
     return seconds, int(peak[1]) / 1024

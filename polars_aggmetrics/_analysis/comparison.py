@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,64 +9,86 @@ import polars as pl
 
 from .._counts.aligning import side_by_side
 from .._counts.count_table import CountTable
-from .._counts.scoring.cells import cells_of, joined
+from .._counts.pooling import baseline_only
 from .._counts.scoring.scorecard import Scorecard, nullable
 from .._counts.state import BASELINE, PRED, ROWS, SEGMENT, TRUTH
-from .._definitions.arrays import Floats
+from .._definitions.averaging import Undefined
 from .._definitions.costs import Costs
 from .._definitions.dominance import DOMINANCE
 from .._definitions.errors import AggMetricsError
 from .._definitions.names import MetricSpecs
 from .dominance import multiclass_dominance, ordinal_dominance
-from .resampling import Resampler
-from .statistics import benjamini_hochberg, normal_tail, ratio
+from .statistics import benjamini_hochberg
+from .uncertainty.intervals import spreads
+from .uncertainty.spread import Spread
 
 VERDICT = pl.Enum(["better", "worse", "inconclusive"])
 
 
 @dataclass(frozen=True)
-class _Sides:
-    """What either form of comparison has found; arrays have a row per metric."""
+class Comparison:
+    """Two models' scorecards, and the spread of each metric's difference."""
 
-    baseline: Floats
-    candidate: Floats
-    differences: Iterable[tuple[slice, Floats]]
-    effective_rows: Floats
+    baseline: Scorecard
+    candidate: Scorecard
+    differences: list[Spread]
     sizes: pl.DataFrame
-    dominance: list[pl.Series]
+
+    def frame(self) -> pl.DataFrame:
+        card, level = self.candidate, self.differences[0].level
+        before, after = self.baseline.values(1), card.estimates
+        low, high = np.array([each.ends() for each in self.differences]).swapaxes(0, 1)
+        one_sided = [np.minimum(each.p_at_least(0), each.p_at_most(0)) for each in self.differences]
+        p = np.minimum(2 * np.array(one_sided), 1)
+        q = np.array([benjamini_hochberg(row) for row in p])
+        gain = (after - before) * [
+            [1 if metric.greater_is_better else -1] for metric in card.metrics
+        ]
+        real = (q <= 1 - level) & ((low > 0) | (high < 0))
+        verdicts = np.where(real, np.where(gain > 0, 0, 1), 2)
+
+        segment, place = np.indices(after.T.shape).reshape(2, -1)
+        numbers = {"baseline": before, "candidate": after, "difference": after - before}
+        numbers |= {"low": low, "high": high, "p_value": p, "q_value": q}
+        sizes = self.sizes[segment]
+        columns = [
+            pl.Series("metric", [metric.name for metric in card.metrics])[place],
+            sizes["n"],
+            *(nullable(name, values.T.ravel()) for name, values in numbers.items()),
+            pl.Series("verdict", VERDICT.categories, VERDICT)[verdicts.T.ravel()],
+            self._dominance().alias("dominance")[place * after.shape[1] + segment],
+            *sizes.drop("n"),
+        ]
+        return card.table.keyed(pl.DataFrame(columns), segment)
+
+    def baseline_alone(self) -> Scorecard:
+        """The baseline's own scorecard, on the rows that were compared."""
+        if len(self.baseline.preds) == 1:
+            return self.baseline
+        return replace(self.baseline, table=baseline_only(self.baseline.table), preds=(PRED,))
+
+    def _dominance(self) -> pl.Series:
+        """For each metric in turn, a value per segment. It needs shared rows."""
+        card = self.candidate
+        if len(card.preds) == 1:
+            return pl.repeat(None, card.estimates.size, dtype=DOMINANCE, eager=True)
+        ordinal = [metric.by_thresholds for metric in card.metrics]
+        found = {
+            each: ordinal_dominance(card, card.cells) if each else multiclass_dominance(card.cells)
+            for each in set(ordinal)
+        }
+        return pl.concat([found[each] for each in ordinal])
 
 
-def paired(
-    table: CountTable, metrics: MetricSpecs | None, costs: Costs | None, level: float, seed: int
-) -> pl.DataFrame:
+def paired(card: Scorecard, level: float, seed: int) -> Comparison:
     """Compare the columns `BASELINE` and `PRED` of counts that have both."""
-    if not table.state.paired:
+    if not card.table.state.paired:
         raise AggMetricsError(
             "These counts hold one model. Count with `baseline=`, or pass `other` counts."
         )
-    card = Scorecard.of(table, metrics, costs)
-    resampler = Resampler(card, level, seed)
-    cells = cells_of(table, card.grid, (BASELINE, PRED))
-
-    def differences() -> Iterator[tuple[slice, Floats]]:
-        for segments, batch in resampler.batches(cells):
-            baseline, candidate = resampler.draw(batch)
-            yield segments, candidate - baseline
-
-    ordinal = [metric.by_thresholds for metric in card.metrics]
-    dominance = {
-        each: ordinal_dominance(card, cells) if each else multiclass_dominance(cells)
-        for each in set(ordinal)
-    }
-    sides = _Sides(
-        card.of_cells(cells, 1),
-        card.of_cells(cells, 2),
-        differences(),
-        cells.effective_rows(),
-        _paired_sizes(table),
-        [dominance[each] for each in ordinal],
-    )
-    return _judged(resampler, sides)
+    _check_some(card)
+    both = replace(card, preds=(BASELINE, PRED))
+    return Comparison(both, both, spreads(both, level, seed), _paired_sizes(card.table))
 
 
 def unpaired(
@@ -75,11 +96,12 @@ def unpaired(
     candidate: CountTable,
     metrics: MetricSpecs | None,
     costs: Costs | None,
+    undefined: Undefined,
     level: float,
     seed: int,
-) -> pl.DataFrame:
+) -> Comparison:
     baseline, candidate = side_by_side(baseline, candidate, "compare")
-    first = Scorecard.of(baseline, metrics, costs)
+    first = Scorecard.of(baseline, metrics, costs, undefined)
     comparable = [metric for metric in first.metrics if not metric.is_total]
     if metrics is not None and len(comparable) < len(first.metrics):
         raise AggMetricsError(
@@ -87,74 +109,18 @@ def unpaired(
         )
     first = replace(first, metrics=comparable)
     second = replace(first, table=candidate)
-    resampler = Resampler(first, level, seed)
-
-    def differences() -> Iterator[tuple[slice, Floats]]:
-        for segments, _ in resampler.batches(joined(first.cells, second.cells)):
-            before, after = (
-                resampler.draw(card.cells.span(segments))[0] for card in (first, second)
-            )
-            yield segments, after - before
-
-    rows = baseline.sizes["n"], candidate.sizes["n"]
-    sides = _Sides(
-        first.estimates,
-        second.estimates,
-        differences(),
-        first.cells.effective_rows() + second.cells.effective_rows(),
-        pl.DataFrame(
-            {"n": rows[0] + rows[1], "n_baseline_only": rows[0], "n_candidate_only": rows[1]}
-        ),
-        [pl.repeat(None, len(rows[0]), dtype=DOMINANCE, eager=True)] * len(comparable),
+    _check_some(first)
+    pairs = zip(spreads(first, level, seed), spreads(second, level, seed), strict=True)
+    before, after = baseline.sizes["n"], candidate.sizes["n"]
+    sizes = pl.DataFrame(
+        {"n": before + after, "n_baseline_only": before, "n_candidate_only": after}
     )
-    return _judged(resampler, sides)
+    return Comparison(first, second, [new.minus(old) for old, new in pairs], sizes)
 
 
-def _judged(resampler: Resampler, sides: _Sides) -> pl.DataFrame:
-    card = resampler.card
+def _check_some(card: Scorecard) -> None:
     if not card.metrics:
         raise AggMetricsError("`metrics` is empty; name at least one to compare.")
-    difference = sides.candidate - sides.baseline
-    low, high, p = np.empty((3, *difference.shape))
-    for segments, replicates in sides.differences:
-        estimate = difference[:, segments]
-        low[:, segments], high[:, segments] = resampler.interval(replicates, estimate)
-        p[:, segments] = _p_value(replicates, estimate, sides.effective_rows[segments])
-    q = np.array([benjamini_hochberg(row) for row in p])
-    gain = difference * [[1 if metric.greater_is_better else -1] for metric in card.metrics]
-    real = (q <= 1 - resampler.level) & ((low > 0) | (high < 0))
-    verdicts = np.where(real, np.where(gain > 0, 0, 1), 2)
-
-    segment, place = np.indices(difference.T.shape).reshape(2, -1)
-    numbers = {"baseline": sides.baseline, "candidate": sides.candidate, "difference": difference}
-    numbers |= {"low": low, "high": high, "p_value": p, "q_value": q}
-    sizes = sides.sizes[segment]
-    columns = [
-        pl.Series("metric", [metric.name for metric in card.metrics])[place],
-        sizes["n"],
-        *(nullable(name, values.T.ravel()) for name, values in numbers.items()),
-        pl.Series("verdict", VERDICT.categories, VERDICT)[verdicts.T.ravel()],
-        pl.concat(sides.dominance).alias("dominance")[place * difference.shape[1] + segment],
-        *sizes.drop("n"),
-    ]
-    return card.table.keyed(pl.DataFrame(columns), segment)
-
-
-def _p_value(replicates: Floats, difference: Floats, rows: Floats) -> Floats:
-    """The larger of a score test's p-value and the share of replicates across zero.
-
-    The first has no floor at one over the number of resamples, which would hide a real difference
-    among many segments. The second guards against skew in small ones.
-    """
-    defined = np.isfinite(replicates)
-    count = defined.sum(-1)
-    mean = ratio(np.where(defined, replicates, 0).sum(-1), count)
-    variance = ratio((np.where(defined, replicates - mean[..., None], 0) ** 2).sum(-1), count)
-    # The variance under "no difference", as in McNemar's test.
-    z = ratio(abs(difference), np.sqrt(variance + ratio(difference**2, rows)))
-    across = ratio((replicates * np.sign(difference)[..., None] <= 0).sum(-1), count)
-    p = np.minimum(2 * np.maximum(normal_tail(z), across), 1)
-    return np.where(np.isnan(difference), np.nan, p)
 
 
 def _paired_sizes(table: CountTable) -> pl.DataFrame:

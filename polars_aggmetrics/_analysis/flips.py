@@ -9,10 +9,15 @@ import polars as pl
 
 from .._counts.count_table import CountTable
 from .._counts.scoring.cell_sums import LabelCountSums
-from .._counts.scoring.cells import cells_of
-from .._counts.scoring.grid import grid_for
+from .._counts.scoring.cells import cells_in_blocks, cells_of
+from .._counts.scoring.grid import Grid, grid_for
 from .._counts.scoring.long_tables import per_part
-from .statistics import benjamini_hochberg, ratio, sign_test
+from .._definitions.arrays import Floats, ratio
+from .statistics import benjamini_hochberg, sign_test
+from .uncertainty.means import design_effect, loss_terms
+from .uncertainty.spread import with_student_tail
+
+_LEVEL = 0.95
 
 
 def flips(table: CountTable) -> pl.DataFrame:
@@ -24,8 +29,10 @@ def flips(table: CountTable) -> pl.DataFrame:
         LabelCountSums(replace(cells, weight=weight), grid).arrays("ordinal")
         for weight in (cells.weight, cells.weight_sq)
     )
-    rows_per_weight = ratio(moved.fp + moved.fn, squares.fp + squares.fn)
-    p = sign_test(*(np.rint(side * rows_per_weight).T.ravel() for side in (moved.fp, moved.fn)))
+    effect, freedom = _design_effects(table, grid, len(moved.fp))
+    rows_per_weight = ratio(moved.fp + moved.fn, squares.fp + squares.fn) / effect
+    p = sign_test(*(np.rint(side * rows_per_weight) for side in (moved.fp, moved.fn)))
+    p = np.minimum(2 * with_student_tail(p / 2, freedom, _LEVEL), 1).T.ravel()
     segment = np.repeat(np.arange(cells.segments), len(moved.fp))
     parts = per_part(table, "ordinal", ())
     columns = parts.select(
@@ -37,3 +44,16 @@ def flips(table: CountTable) -> pl.DataFrame:
         q_value=benjamini_hochberg(p),
     )
     return table.keyed(columns, segment)
+
+
+def _design_effects(table: CountTable, grid: Grid, thresholds: int) -> tuple[Floats, Floats]:
+    """Of the net movement across each threshold, with their degrees of freedom."""
+    effect = np.ones((thresholds, table.segments.height))
+    freedom = effect * np.inf
+    cells = cells_in_blocks(table, grid)
+    before, after = grid.steps[cells.codes]
+    for step in range(thresholds) if table.state.clustered else ():
+        net = (after > step) * 1.0 - (before > step)
+        terms = loss_terms(cells, net, 0, -effect[step], effect[step])
+        effect[step], freedom[step] = design_effect(terms, _LEVEL)
+    return effect, freedom

@@ -12,28 +12,34 @@ import numpy as np
 
 from .._counts.scoring.cell_sums import LabelCountSums
 from .._counts.scoring.scorecard import BATCH, Scorecard
-from .._definitions.arrays import Floats
+from .._counts.state import BLOCKS
+from .._definitions.arrays import Floats, ratio
 from .._definitions.errors import AggMetricsError
-from .statistics import mean_tail, normal_tail, ratio
+from .mean_tail import MeanTail
+from .statistics import normal_tail
+from .uncertainty.clusters import Jackknife, by_block
+from .uncertainty.spread import with_student_tail
 
 _MOST_PAIRS = 20_000
+_LEVEL = 0.95
 
 
 class SliceEvidence:
     """The test for a scorecard's only metric.
 
     Attributes:
+        cells: The cells, in their blocks.
         pooled: The cells of all segments together.
         pair: Each cell's place among those.
         sums: Per segment: weight, squared weight, loss beyond the pooled mean, and its square.
+            With clusters, the weight and that loss of each block follow.
     """
 
     def __init__(self, card: Scorecard) -> None:
-        self.card, cells = card, card.cells
+        self.card, cells = card, card.cells_in_blocks
         if not card.metrics[0].priced:
-            cells = replace(
-                cells, stake=cells.weight, stake_sq=cells.weight_sq, cross=cells.weight_sq
-            )
+            cells = cells.unstaked()
+        self.cells = cells
         together = replace(cells, segments=1, segment=np.zeros_like(cells.segment))
         self.pooled, self.pair = together.pooled(), together.ranks()
         losses = self._losses() * (-1 if card.metrics[0].greater_is_better else 1)
@@ -46,6 +52,13 @@ class SliceEvidence:
         )
         each = (cells.weight, cells.weight_sq, excess, squares)
         self.sums = np.array([cells.total(values) for values in each])
+        if card.table.state.clustered:
+            blocks = (
+                by_block(cells.segments, cells.segment, cells.block, v)[:, :-1]
+                for v in (cells.weight, excess)
+            )
+            self.sums = np.vstack([self.sums, *(each.T for each in blocks)])
+        self._high, self._low = (MeanTail(sign * self._values, self._shares) for sign in (1, -1))
         self._whole = self.sums.sum(1, keepdims=True)
         units = ratio(cells.stake_sq, cells.stake), ratio(cells.weight_sq, cells.weight)
         self._uneven = any(len(unit) and np.ptp(unit) > 1e-9 * unit.max() for unit in units)
@@ -60,17 +73,62 @@ class SliceEvidence:
 
     def p_value(self, sums: Floats) -> Floats:
         """One-sided, for slices with those sums."""
-        rest = self._whole - sums
-        # The smaller side is the one whose mean can stray, and whose skew matters.
-        high = mean_tail(self._values, self._shares, *self._standing(sums, sums[2]))
-        low = mean_tail(-self._values, self._shares, *self._standing(rest, sums[2]))
-        p = np.where(sums[0] <= rest[0], high, low)
-        if not self._uneven:
-            return p
-        # The tails of weights and stakes are unknown, so one large row must not carry a finding.
+        rest, excess = self._whole - sums, sums[2]
         share = ratio(sums[0], self._whole[0])
-        spread = np.sqrt(np.maximum((1 - share) ** 2 * sums[3] + share**2 * rest[3], 0))
-        return np.maximum(p, normal_tail(ratio(sums[2], spread)))
+        variance = np.maximum((1 - share) ** 2 * sums[3] + share**2 * rest[3], 0)
+        effect, freedom = self._design_effect(sums, rest)
+        # The smaller side is the one whose mean can stray, and whose skew matters.
+        p = np.ones(len(excess))
+        for tail, side, chosen in (
+            (self._high, sums, share <= 0.5),
+            (self._low, rest, share > 0.5),
+        ):
+            mean, rows = self._standing(side[:, chosen], excess[chosen])
+            p[chosen] = tail.bound(mean, rows / effect[chosen])
+            if not self._uneven and self._worth > 1 - 1e-9:
+                count = np.rint(ratio(side[0] ** 2, side[1]) * (effect == 1))[chosen]
+                p[chosen] = np.minimum(p[chosen], tail.exact(mean, count.astype(np.int64)))
+        if self._uneven:
+            # The tails of weights and stakes are unknown, so one large row must not carry a
+            # finding.
+            p = np.maximum(p, normal_tail(ratio(excess, np.sqrt(variance * effect))))
+        return with_student_tail(p, freedom, _LEVEL)
+
+    def _design_effect(self, sums: Floats, rest: Floats) -> tuple[Floats, Floats]:
+        """Of each slice's gap to the rest, with its degrees of freedom."""
+        if len(sums) == 4:
+            return np.ones(sums.shape[1]), np.full(sums.shape[1], np.inf)
+        changes, variances, loose, blocks = [], [], [], []
+        for side in (sums, rest):
+            weight, excess = side[4:].reshape(2, BLOCKS, -1)
+            others = side[0] - weight
+            changes.append(
+                ratio(
+                    excess - weight * ratio(side[2], side[0]), others * (others > 1e-9 * side[0])
+                ).T
+            )
+            variances.append(ratio(side[1], side[0] ** 2) * ratio(self._whole[3], self._whole[1]))
+            loose.append(1 - ratio(weight.sum(0), side[0]))
+            blocks.append((weight > 1e-9 * side[0]).T)
+        jackknife = Jackknife.of(changes[0] - changes[1], blocks[0] | blocks[1])
+        # The side with fewer entities is the one that limits what can be known.
+        fewer = np.minimum(*(each.sum(1) for each in blocks)).astype(np.float64)
+        jackknife = Jackknife(jackknife.variance, np.clip(fewer - 1, 1, jackknife.freedom), fewer)
+        rows, of_loose = (
+            ratio(sums[0] ** 2, sums[1]),
+            variances[0] * loose[0] + variances[1] * loose[1],
+        )
+        effect, freedom = jackknife.effect(
+            variances[0] + variances[1], of_loose, rows, rows * loose[0], _LEVEL
+        )
+        # A few entities can agree by chance, so no slice is taken to be less clustered than is
+        # usual.
+        whole = self._whole[4:].reshape(2, BLOCKS)
+        usual = ratio((whole[1] ** 2).sum(keepdims=True), self._whole[3])
+        per_block = ratio(rows, fewer) / ratio(
+            self._whole[0] ** 2, self._whole[1] * (whole[0] > 0).sum()
+        )
+        return np.maximum(effect, 1 + (usual - 1) * np.minimum(per_block, 1)), freedom
 
     def _standing(self, sums: Floats, excess: Floats) -> tuple[Floats, Floats]:
         """The mean excess, and the number of independent rows that it is worth."""

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import itertools
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,12 +16,15 @@ from .._counts.scoring.scorecard import BATCH, Scorecard, nullable
 from .._counts.state import SEGMENT
 from .._definitions.arguments import probability, whole_number
 from .._definitions.arrays import Floats, Ints, Mask
+from .._definitions.averaging import Undefined
 from .._definitions.costs import Costs
 from .._definitions.errors import AggMetricsError
 from .._definitions.metrics import per_row
 from .._definitions.names import MetricSpec
 from .slice_evidence import SliceEvidence
 from .statistics import benjamini_hochberg
+
+MOST_KEY_SETS = 5_000
 
 
 @dataclass(frozen=True)
@@ -43,25 +48,36 @@ class _Level:
 
 
 def slices(
-    table: CountTable, metric: MetricSpec, costs: Costs | None, depth: int, fdr: float
+    table: CountTable,
+    metric: MetricSpec,
+    costs: Costs | None,
+    depth: int,
+    fdr: float,
+    undefined: Undefined,
 ) -> pl.DataFrame:
     table.check_single_label("slices")
     table.check_disjoint("comparing a slice with the rest")
     if not table.keys:
         raise AggMetricsError("`slices` searches the segment keys, and these counts have none.")
     depth, fdr = whole_number("depth", depth, least=1), probability("fdr", fdr)
-    card = Scorecard.of(table, [metric], costs)
+    sizes = range(min(depth, len(table.keys)) + 1)
+    if (sets := sum(math.comb(len(table.keys), size) for size in sizes)) > MOST_KEY_SETS:
+        raise AggMetricsError(
+            f"`depth` {depth} on {len(table.keys)} keys makes {sets:,} combinations of them, and "
+            f"the limit is {MOST_KEY_SETS:,}. Lower it, or roll up to fewer keys."
+        )
+    card = Scorecard.of(table, [metric], costs, undefined)
     card = replace(card, metrics=[per_row(card.metrics[0])])
     evidence = SliceEvidence(card)
-    levels = [
-        _level(table, evidence, keys)
-        for size in range(min(depth, len(table.keys)) + 1)
+    by_keys = {
+        keys: _level(table, evidence, keys)
+        for size in sizes
         for keys in itertools.combinations(table.keys, size)
-    ]
-    tested = [
-        np.where(_is_new(level, levels), evidence.p_value(level.sums), np.nan) for level in levels
-    ]
-    p = np.concatenate(tested)
+    }
+    levels = list(by_keys.values())
+    tested = [_is_new(level, by_keys) for level in levels]
+    p = evidence.p_value(np.hstack([level.sums for level in levels]))
+    p = np.where(np.concatenate(tested), p, np.nan)
     q = benjamini_hochberg(p)
     cutoff = fdr * (q <= fdr).sum() / max((~np.isnan(p)).sum(), 1)
     q_values = np.split(q, np.cumsum([len(each) for each in tested])[:-1])
@@ -69,8 +85,10 @@ def slices(
 
     tables = []
     for level, q_value, real in zip(levels, q_values, found, strict=True):
+        if level.keys and not real.any():
+            continue
         for finer, finer_real in zip(levels, found, strict=True):
-            if set(level.keys) < set(finer.keys):
+            if set(level.keys) < set(finer.keys) and finer_real.any():
                 real = real & ~_explained(evidence, level, finer, finer_real, cutoff)
         tables.append(_findings(evidence, level, np.flatnonzero(real), q_value))
     ranked = pl.concat(tables).filter(pl.col("excess") > 0)
@@ -84,13 +102,13 @@ def _level(table: CountTable, evidence: SliceEvidence, keys: tuple[str, ...]) ->
     return _Level(keys, of_segment.astype(np.int64), example.astype(np.int64), sums)
 
 
-def _is_new(level: _Level, levels: list[_Level]) -> Mask:
+def _is_new(level: _Level, by_keys: Mapping[tuple[str, ...], _Level]) -> Mask:
     """Whether a slice has rows, and is not the whole table or a slice with a shorter name."""
     size = np.bincount(level.of_segment)
     new: Mask = (level.sums[0] > 0) & bool(level.keys)
-    for coarser in levels:
-        if set(coarser.keys) < set(level.keys):
-            new &= size < np.bincount(coarser.of_segment)[level.parents_in(coarser)]
+    for left_out in level.keys:
+        coarser = by_keys[tuple(key for key in level.keys if key != left_out)]
+        new &= size < np.bincount(coarser.of_segment)[level.parents_in(coarser)]
     return new
 
 
@@ -144,7 +162,7 @@ def _inside_and_outside(
 ) -> tuple[Floats, Floats]:
     """The metric of some slices and of the rest of each, as reweightings of the pooled cells."""
     card, pairs = evidence.card, len(evidence.pooled)
-    cells = card.cells
+    cells = evidence.cells
     row = np.full(len(level.example), len(chosen))
     row[chosen] = np.arange(len(chosen))
     place = row[level.of_segment[cells.segment]] * pairs + evidence.pair

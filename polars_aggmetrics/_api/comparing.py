@@ -10,7 +10,9 @@ from .._analysis import comparison
 from .._analysis import flips as movement
 from .._counts.counting import count_source
 from .._counts.request import By, Request
+from .._counts.scoring.scorecard import Scorecard
 from .._definitions.arguments import probability
+from .._definitions.averaging import Undefined
 from .._definitions.costs import Costs
 from .._definitions.labels import Labels
 from .._definitions.names import MetricSpecs, check_names
@@ -30,6 +32,8 @@ def compare(
     labels: Labels | None = None,
     weight: IntoExpr | None = None,
     stake: IntoExpr | None = None,
+    cluster: IntoExpr | None = None,
+    undefined: Undefined = "exclude",
     ci: float = 0.95,
     seed: int = 0,
     storage_options: StorageOptions = None,
@@ -59,10 +63,11 @@ def compare(
         labels=labels,
         weight=weight,
         stake=stake,
+        cluster=cluster,
         costs=costs,
     )
     table = count_source(source, request, storage_options)
-    return comparison.paired(table, named, costs, ci, seed)
+    return comparison.paired(Scorecard.of(table, named, costs, undefined), ci, seed).frame()
 
 
 def flips(
@@ -73,6 +78,7 @@ def flips(
     by: By = (),
     labels: Labels | None = None,
     weight: IntoExpr | None = None,
+    cluster: IntoExpr | None = None,
     storage_options: StorageOptions = None,
 ) -> pl.DataFrame:
     """How many predictions crossed each threshold from baseline to candidate. Needs no truth.
@@ -91,5 +97,6 @@ def flips(
         by=by,
         labels=labels,
         weight=weight,
+        cluster=cluster,
     )
     return movement.flips(count_source(source, request, storage_options))

@@ -25,6 +25,7 @@ def count(
     labels: Labels | None = None,
     weight: IntoExpr | None = None,
     stake: IntoExpr | None = None,
+    cluster: IntoExpr | None = None,
     count: IntoExpr | None = None,
     costs: Costs | None = None,
     decide: bool = False,
@@ -47,6 +48,8 @@ def count(
             categories, or else are found once for the whole table.
         weight: A sample weight.
         stake: A factor on each row's cost.
+        cluster: The entity whose rows are not independent, such as a customer or a day. It is no
+            key; intervals and verdicts allow for it.
         count: How many rows each row stands for, in a table that is already grouped.
         costs: Prices, to say how the labels are spelled and which actions there are. They are
             not kept: pass them to `score` as well.
@@ -78,6 +81,7 @@ def count(
         labels=labels,
         weight=weight,
         stake=stake,
+        cluster=cluster,
         count=count,
         task=task,
         threshold=threshold,

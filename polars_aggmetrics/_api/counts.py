@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from .._analysis import class_mix, comparison, resampling
+from .._analysis import class_mix, comparison
 from .._analysis import slices as slicing
 from .._analysis.diagnostics.diagnose import diagnose
 from .._analysis.ranking import worst_segments
+from .._analysis.uncertainty.intervals import scores
 from .._counts import aligning, pooling, storage
 from .._counts.count_table import CountTable
 from .._counts.counting import count_source
@@ -146,7 +147,7 @@ class Counts:
             [{'n': 6, 'n_unscored': 0, 'accuracy': 0.5, 'recall[>1]': 0.75}]
         """
         card = Scorecard.of(self._candidate, metrics, costs, undefined)
-        return resampling.scores(card, ci, seed)
+        return scores(card, ci, seed)
 
     def confusion(self) -> pl.DataFrame:
         """The keys, `truth`, `pred` and `count`: every cell, in label order."""
@@ -200,6 +201,7 @@ class Counts:
         metrics: MetricSpecs | None = None,
         *,
         costs: Costs | None = None,
+        undefined: Undefined = "exclude",
         ci: float = 0.95,
         seed: int = 0,
     ) -> pl.DataFrame:
@@ -209,13 +211,21 @@ class Counts:
         both together, and `dominance` is null: it needs shared rows.
         """
         if other is None:
-            return comparison.paired(self._table, metrics, costs, ci, seed)
+            return comparison.paired(
+                Scorecard.of(self._table, metrics, costs, undefined), ci, seed
+            ).frame()
         return comparison.unpaired(
-            self._candidate, candidate_of(other, "other"), metrics, costs, ci, seed
-        )
+            self._candidate, candidate_of(other, "other"), metrics, costs, undefined, ci, seed
+        ).frame()
 
     def slices(
-        self, metric: MetricSpec, *, costs: Costs | None = None, depth: int = 2, fdr: float = 0.05
+        self,
+        metric: MetricSpec,
+        *,
+        costs: Costs | None = None,
+        depth: int = 2,
+        fdr: float = 0.05,
+        undefined: Undefined = "exclude",
     ) -> pl.DataFrame:
         """The values of the keys, and their combinations, that are really worse than the rest.
 
@@ -224,13 +234,14 @@ class Counts:
             costs: The prices, for those two.
             depth: The most keys to combine.
             fdr: The share of findings that may be false.
+            undefined: What an average does with a part that is 0/0.
 
         Returns:
             A row per finding, by falling `excess`: the keys (null where unused), `slice`, `n`, the
                 slice's `value`, that of the `rest`, `excess` (their gap times the slice's weight)
                 and `q_value`.
         """
-        return slicing.slices(self._candidate, metric, costs, depth, fdr)
+        return slicing.slices(self._candidate, metric, costs, depth, fdr, undefined)
 
     def under_prior(self, prior: class_mix.Prior) -> Counts:
         """Reweight the true classes to a mapping of shares, `"uniform"` or `"pooled"`.

@@ -7,6 +7,7 @@ from typing import Any
 from .._counts.counting import count_source
 from .._counts.request import By, Request, as_keys
 from .._definitions.arguments import listed
+from .._definitions.averaging import Undefined, as_undefined
 from .._definitions.costs import Costs
 from .._definitions.errors import AggMetricsError
 from .._definitions.labels import Labels
@@ -30,6 +31,8 @@ def gate(
     labels: Labels | None = None,
     weight: IntoExpr | None = None,
     stake: IntoExpr | None = None,
+    cluster: IntoExpr | None = None,
+    undefined: Undefined = "exclude",
     seed: int = 0,
     storage_options: StorageOptions = None,
 ) -> GateResult:
@@ -41,12 +44,14 @@ def gate(
         baseline: For `not_worse_by`: a column of the same rows, or the baseline's own `Counts`.
         by: The keys of `each_segment` rules. Keys that rules name are added.
         costs: The prices.
+        cluster: The entity whose rows are not independent.
+        undefined: What an average does with a part that is 0/0.
         seed: Makes the intervals repeatable.
 
     Examples:
         >>> am.gate(counts, [{"metric": "accuracy", "min": 0.4}, {"min_rows": 5}])
         INCONCLUSIVE: 0 fail, 1 inconclusive, 1 pass
-          inconclusive: accuracy >= 0.4 (overall): 0.5000 [...]
+          inconclusive: accuracy >= 0.4 (overall): 0.5000 [...]; about ... rows would settle it
     """
     parsed = rules if isinstance(rules, Rules) else Rules(rules)
     reference = candidate_of(baseline, "baseline") if isinstance(baseline, Counts) else None
@@ -54,13 +59,15 @@ def gate(
     keys = as_keys(by)
     named = [key.meta.output_name() for key in keys]
     if isinstance(source, Counts):
-        if any(each is not None for each in (truth, pred, paired, labels, weight, stake)):
+        if any(each is not None for each in (truth, pred, paired, labels, weight, stake, cluster)):
             raise AggMetricsError(
-                "With Counts, pass only `by`, `costs`, `seed` and `baseline` Counts."
+                "With Counts, pass only `by`, `costs`, `undefined`, `seed` and `baseline` Counts."
             )
         table = table_of(source, "source")
         table.check_keys(listed(by) if keys else [])
-        return judge(parsed, table, reference, costs, seed, named or table.keys)
+        return judge(
+            parsed, table, reference, costs, as_undefined(undefined), seed, named or table.keys
+        )
     if truth is None or pred is None:
         raise AggMetricsError("Name the columns with `truth` and `pred`, or pass Counts.")
     every: list[IntoExpr] = [*keys, *(key for key in parsed.keys if key not in named)]
@@ -72,8 +79,15 @@ def gate(
         labels=labels,
         weight=weight,
         stake=stake,
+        cluster=cluster,
         costs=costs,
     )
     return judge(
-        parsed, count_source(source, request, storage_options), reference, costs, seed, named
+        parsed,
+        count_source(source, request, storage_options),
+        reference,
+        costs,
+        as_undefined(undefined),
+        seed,
+        named,
     )

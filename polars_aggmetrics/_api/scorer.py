@@ -13,6 +13,7 @@ import polars as pl
 from .._counts.counting import count_source
 from .._counts.request import Request
 from .._counts.scoring.scorecard import Scorecard
+from .._definitions.averaging import Undefined, as_undefined
 from .._definitions.costs import CostMatrix, Costs, matrix_on
 from .._definitions.errors import AggMetricsError
 from .._definitions.labels import BOOLEAN, Labels, Scale, as_scale, found_scale, optional_scale
@@ -25,6 +26,8 @@ def make_scorer(
     costs: Costs | None = None,
     labels: Labels | None = None,
     decide: bool = False,
+    *,
+    undefined: Undefined = "exclude",
 ) -> Scorer:
     """A `scoring=` for `cross_val_score` and `GridSearchCV`.
 
@@ -35,6 +38,7 @@ def make_scorer(
         costs: The prices, for `cost`, `mean_cost` and `decide`.
         labels: The classes, in order.
         decide: Score the decisions of least expected cost from `predict_proba`.
+        undefined: What an average does with a part that is 0/0.
 
     Examples:
         >>> from sklearn.dummy import DummyClassifier
@@ -47,7 +51,7 @@ def make_scorer(
     found = as_metric(metric, scale or BOOLEAN)
     if matrix is None and (decide or found.priced):
         raise AggMetricsError(f"{'`decide=True`' if decide else found.name} needs `costs`.")
-    return Scorer(metric, matrix, scale, decide)
+    return Scorer(metric, matrix, scale, decide, as_undefined(undefined))
 
 
 @dataclass(frozen=True)
@@ -58,6 +62,7 @@ class Scorer:
     costs: CostMatrix | None
     scale: Scale | None
     decide: bool
+    undefined: Undefined = "exclude"
 
     def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
         classes = getattr(estimator, "classes_", None)
@@ -115,7 +120,7 @@ class Scorer:
         if not table.declared and classes is not None:  # a fold may lack a class
             seen = (*table.scale.labels, *as_scale(classes, "classes_").labels)
             table = replace(table, scale=found_scale(seen))
-        return float(Scorecard.of(table, [self.metric], self.costs).estimates[0, 0])
+        return float(Scorecard.of(table, [self.metric], self.costs, self.undefined).estimates[0, 0])
 
     def _predict(self, estimator: Any, X: Any) -> pl.Series:
         if not self.decide or self.costs is None:

@@ -28,7 +28,8 @@ app = typer.Typer(
 )
 
 _COMMON = (
-    "inputs truth pred proba decide by weight stake count task threshold time every total decimal "
+    "inputs truth pred proba decide by weight stake cluster count task threshold time every "
+    "total decimal "
     "encoding labels costs over under"
 )
 
@@ -100,20 +101,20 @@ def count(job: Job) -> None:
     say(repr(counts).partition("\n")[0], beside=job.settings.output)
 
 
-@command("baseline reference metric ci seed format")
+@command("baseline reference metric undefined ci seed format")
 def compare(job: Job) -> None:
     """Say whether --pred is better than --baseline on the same rows, or than --reference logs."""
     s, reference = job.settings, job.reference()
     if not (s.baseline or reference):
         raise AggMetricsError("Name a --baseline column, or --reference logs to compare with.")
-    options = {"metrics": s.metric, "costs": job.costs, **s.given("ci", "seed")}
+    options = {"metrics": s.metric, "costs": job.costs, **s.given("undefined", "ci", "seed")}
     if reference is None:
         _emit(job, lambda: job.count().compare(**options))
     else:
         _emit(job, lambda: reference.count().compare(job.count(), **options))
 
 
-@command("metric depth fdr format")
+@command("metric undefined depth fdr format")
 def slices(job: Job) -> None:
     """Find the values of the --by keys, and their combinations, that are really worse."""
     s = job.settings
@@ -123,7 +124,7 @@ def slices(job: Job) -> None:
 
     def work() -> pl.DataFrame:
         counts = job.count()
-        found = counts.slices(metric, costs=job.costs, **s.given("depth", "fdr"))
+        found = counts.slices(metric, costs=job.costs, **s.given("undefined", "depth", "fdr"))
         if found.is_empty():
             warn(f"No slice is worse than the rest in {metric}, beyond chance.")
         return found.drop(counts.keys) if format_for(s.format, s.output) == "table" else found
@@ -131,7 +132,7 @@ def slices(job: Job) -> None:
     _emit(job, work)
 
 
-@command("rules baseline reference ci seed format junit")
+@command("rules baseline reference undefined ci seed format junit")
 def gate(job: Job) -> None:
     """Judge the logs by --rules. Exits 0 for pass, 1 for fail and 3 for inconclusive."""
     s = job.settings
@@ -151,7 +152,12 @@ def gate(job: Job) -> None:
             raise AggMetricsError("`each_segment` needs segments, and none were given with --by.")
         before = other.count(rules.keys) if other else None
         result = am.gate(
-            counts, rules, baseline=before, by=job.keys, costs=job.costs, **s.given("seed")
+            counts,
+            rules,
+            baseline=before,
+            by=job.keys,
+            costs=job.costs,
+            **s.given("undefined", "seed"),
         )
     if s.junit:
         result.write_junit(s.junit)

@@ -115,7 +115,7 @@ class Job:
             labels=self.labels,
             costs=self.costs,
             **predictions,
-            **s.given("weight", "stake", "count", "task", "threshold"),
+            **s.given("weight", "stake", "cluster", "count", "task", "threshold"),
         )
 
     def _stored(self, keys: Sequence[str]) -> am.Counts:
@@ -129,6 +129,7 @@ class Job:
         for flag, asked, trait in (
             ("--weight", s.weight, "weighted"),
             ("--stake", s.stake, "with stakes"),
+            ("--cluster", s.cluster, "clustered"),
             ("--task multilabel", s.task == "multilabel", "multilabel"),
         ):
             if asked and trait not in counts.traits:

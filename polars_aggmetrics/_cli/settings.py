@@ -42,6 +42,9 @@ class Settings:
     by: Annotated[list[str] | None, _column("A segment key. Repeatable.")] = None
     weight: Annotated[str | None, _column("A sample weight.")] = None
     stake: Annotated[str | None, _column("A factor on each row's cost.")] = None
+    cluster: Annotated[
+        str | None, _column("The entity whose rows are not independent, such as a customer.")
+    ] = None
     count: Annotated[
         str | None, _column("How many rows each row of a grouped table stands for.")
     ] = None

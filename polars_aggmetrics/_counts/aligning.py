@@ -70,14 +70,15 @@ def align(tables: Sequence[CountTable], action: str) -> list[CountTable]:
     ]
 
 
-_ASPECTS = ("tasks", "weighting", "pairing")
+_ASPECTS = ("tasks", "weighting", "pairing", "clustering")
 
 
 def _described(state: State) -> tuple[str, ...]:
     weighting = ("weighted" if state.weighted else "unweighted") + (
         " with stakes" if state.staked else ""
     )
-    return state.kind, weighting, "with a baseline" if state.paired else "without one"
+    pairing = "with a baseline" if state.paired else "without one"
+    return state.kind, weighting, pairing, "with `cluster`" if state.clustered else "without"
 
 
 def _common_scale(tables: Sequence[CountTable], action: str) -> tuple[Scale, bool]:

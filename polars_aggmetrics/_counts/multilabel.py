@@ -28,9 +28,10 @@ from .._expressions.inputs.indicators import (
 from .._expressions.planning import Column
 from .._expressions.sums.indicators import IndicatorRowSums, is_exact, row_cells
 from .._io.sources import Source
+from .blocks import block_keys
 from .count_table import CountTable
 from .request import Request, key_names
-from .state import LABEL, PRED, ROWS, TRUTH
+from .state import BLOCK, LABEL, PRED, ROWS, TRUTH
 from .summing import resolve, row_amounts, summed
 
 _ANSWERS = Parts((True, True), (False, True), (True, False), (False, False))
@@ -44,7 +45,9 @@ def count_label_sets(source: Source, request: Request) -> CountTable:
     # Where no set has a label, one that never occurs still lets the rows be counted.
     counted = scale or Scale(("",) if _holds_text(sides) else (0,))
     counter = _by_label if len(counted) <= MOST_STREAMED_LABELS else _by_entry
-    cells = counter(source.frame, request, keys, sides, counted)
+    blocks = block_keys(source.frame, request)
+    by_block = replace(request, keys=[*request.keys, *blocks])
+    cells = counter(source.frame, by_block, [*keys, BLOCK] if blocks else keys, sides, counted)
     cells = cells.filter(pl.col(ROWS) > 0, pl.col(LABEL).fill_null(-1) < len(scale))
     labels = scale.series().cast(pl.String) if scale.kind == "text" else scale.series()
     cells = cells.with_columns(labels.extend_constant(None, 1).gather(cells[LABEL]).alias(LABEL))

@@ -16,7 +16,7 @@ from .._io.paths import READ_ERRORS
 from .aligning import align
 from .count_table import CountTable, seen_scale
 from .request import as_keys, key_names
-from .state import SEGMENT
+from .state import BASELINE, PRED, SEGMENT
 
 
 def rollup(table: CountTable, keys: Sequence[IntoExpr]) -> CountTable:
@@ -62,6 +62,13 @@ def candidate_only(table: CountTable) -> CountTable:
     frame = state.pool(table.frame, table.keys)
     scale = table.scale if table.declared else seen_scale(state, frame, "the candidate")
     return replace(table, state=state, frame=frame, scale=scale)
+
+
+def baseline_only(table: CountTable) -> CountTable:
+    """The baseline's plain counts, on the rows that the candidate has scored too."""
+    state = replace(table.state, paired=False)
+    frame = table.frame.with_columns(pl.when(pl.col(PRED).is_not_null()).then(BASELINE).alias(PRED))
+    return replace(table, state=state, frame=state.pool(frame, table.keys))
 
 
 def with_labels(table: CountTable, scale: Scale) -> CountTable:

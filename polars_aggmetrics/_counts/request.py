@@ -36,6 +36,7 @@ class Request:
         weight: Each row's sample weight.
         stake: Each row's factor on its cost.
         repeats: How many rows each row stands for, when it is already a count.
+        cluster: Each row's entity.
         threshold: The score from which a label counts as predicted, in multilabel data.
         proba: Each row's probabilities.
         costs: Prices, which say what labels and actions there are.
@@ -49,6 +50,7 @@ class Request:
     weight: pl.Expr | None
     stake: pl.Expr | None
     repeats: pl.Expr | None
+    cluster: pl.Expr | None
     threshold: float | None
     proba: pl.Expr | None
     costs: Costs | None
@@ -66,6 +68,7 @@ class Request:
         weight: IntoExpr | None = None,
         stake: IntoExpr | None = None,
         count: IntoExpr | None = None,
+        cluster: IntoExpr | None = None,
         task: Task = "multiclass",
         threshold: float | None = None,
         proba: Proba | None = None,
@@ -97,13 +100,14 @@ class Request:
         }
         kind: Any = "multilabel" if multilabel else "single-label"
         return cls(
-            State(kind, weight is not None, stake is not None, baseline is not None),
+            State(kind, *(each is not None for each in (weight, stake, baseline, cluster))),
             {name: side for name, side in sides.items() if side is not None},
             as_keys(by),
             optional_scale(labels),
             optional_expr(weight, "weight"),
             optional_expr(stake, "stake"),
             optional_expr(count, "count"),
+            optional_expr(cluster, "cluster"),
             threshold,
             as_proba(proba),
             None if costs is None else check_costs(costs, None),
@@ -117,7 +121,11 @@ class Request:
 
     @property
     def exprs(self) -> list[pl.Expr]:
-        return [*self.sides.values(), *self.keys, *self.numbers]
+        return [*self.sides.values(), *self.keys, *self.numbers, *self._entities]
+
+    @property
+    def _entities(self) -> list[pl.Expr]:
+        return [] if self.cluster is None else [self.cluster]
 
     @property
     def actions(self) -> Scale | None:
@@ -139,7 +147,11 @@ class Request:
             for name, expr in self.sides.items()
         ]
         return Wanted.of(
-            labels, self.numbers, self.keys, label_sets=self.state.kind == "multilabel"
+            labels,
+            self.numbers,
+            self.keys,
+            self._entities,
+            label_sets=self.state.kind == "multilabel",
         )
 
 

@@ -28,6 +28,7 @@ from .._expressions.inputs.encoding import (
 )
 from .._expressions.planning import Column
 from .._io.sources import Source
+from .blocks import block_keys
 from .count_table import CountTable, seen_scale
 from .request import Request, key_names
 from .state import PRED, TRUTH
@@ -113,7 +114,7 @@ def _grouped(
     # A paired count has two predictions, and each model is scored where it has one.
     truth, *preds = (without_nan(column).is_not_null() for column in sides.values())
     amounts, checks = row_amounts(frame, request, truth & pl.any_horizontal(preds))
-    keys = list(request.keys)
+    keys = [*request.keys, *block_keys(frame, request)]
     for name, column in sides.items():
         value = column.expr
         if scale and column.dtype == pl.String:  # text is twice as fast to group once encoded

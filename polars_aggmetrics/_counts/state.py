@@ -13,6 +13,9 @@ BASELINE = "_baseline"
 """A second prediction, in paired counts."""
 LABEL = "_label"
 """In multilabel counts, the label that `TRUTH` and `PRED` say yes or no to."""
+BLOCK = "_block"
+"""In clustered counts, which of `BLOCKS` the rows' entities fall in; null for no entity."""
+BLOCKS = 64
 ROWS, WEIGHT, WEIGHT_SQ = "_rows", "_weight", "_weight_sq"
 STAKE, STAKE_SQ, CROSS = "_stake", "_stake_sq", "_cross"
 
@@ -38,6 +41,7 @@ RESERVED = (
     PRED,
     BASELINE,
     LABEL,
+    BLOCK,
     SEGMENT,
     *(s.name for s in _COUNT + _OF_WEIGHTS + _OF_STAKES),
 )
@@ -53,12 +57,14 @@ class State:
             that is no label, or two sets of labels.
         weighted, staked: Whether rows have weights, and stakes.
         paired: Whether rows have a baseline's prediction too.
+        clustered: Whether rows belong to entities, within which they are not independent.
     """
 
     kind: Literal["single-label", "actions", "multilabel"] = "single-label"
     weighted: bool = False
     staked: bool = False
     paired: bool = False
+    clustered: bool = False
 
     @property
     def sides(self) -> tuple[str, ...]:
@@ -68,7 +74,17 @@ class State:
     @property
     def cell_columns(self) -> tuple[str, ...]:
         """What tells a segment's cells apart."""
-        return (LABEL, *self.sides) if self.kind == "multilabel" else self.sides
+        label = (LABEL,) if self.kind == "multilabel" else ()
+        return (*label, *self.sides, *((BLOCK,) if self.in_blocks else ()))
+
+    @property
+    def in_blocks(self) -> bool:
+        return self.clustered
+
+    @property
+    def has_row_blocks(self) -> bool:
+        """Whether rows of no entity go to blocks too, since cells do not keep a row whole."""
+        return self.kind == "multilabel"
 
     @property
     def label_columns(self) -> tuple[str, ...]:
@@ -93,6 +109,7 @@ class State:
             "weighted": self.weighted,
             "with stakes": self.staked,
             "with a baseline": self.paired,
+            "clustered": self.clustered,
         }
         return [trait for trait, holds in words.items() if holds]
 

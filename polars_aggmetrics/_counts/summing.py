@@ -87,8 +87,7 @@ def _repeats(column: Column) -> tuple[pl.Expr, Check]:
         pl.when(~good).then(value.fill_null(float("nan"))),
         lambda found: (
             f"The count column {column.name!r} holds {describe_number(found)}; a count is a whole "
-            f"number "
-            "of rows from 0 to 2^53."
+            "number of rows from 0 to 2^53."
         ),
     )
     return value.cast(pl.Int64, strict=False), check

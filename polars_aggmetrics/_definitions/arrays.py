@@ -1,4 +1,4 @@
-"""Names for the NumPy array types."""
+"""Names for the NumPy array types, and safe division."""
 
 from typing import TypeAlias
 
@@ -8,3 +8,8 @@ from numpy.typing import NDArray
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
 Mask: TypeAlias = NDArray[np.bool_]
+
+
+def ratio(top: Floats, bottom: Floats) -> Floats:
+    """top / bottom, and 0 where the bottom is not positive."""
+    return np.divide(top, bottom, out=np.zeros(np.broadcast(top, bottom).shape), where=bottom > 0)

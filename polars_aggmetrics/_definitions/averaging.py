@@ -10,8 +10,7 @@ import polars as pl
 
 from .arguments import one_of
 from .measures import Measure, apply, apply_in_list
-from .parts import CELLS, ELEMENT, Parts
-from .structs import field
+from .parts import ELEMENT, Parts
 from .sums import Sums, Task, weighted_mean
 
 Average: TypeAlias = Literal["macro", "weighted", "micro", "exemplar", "samples"]
@@ -37,18 +36,13 @@ def averaged(
         return sums.mean_over_rows(task, partial(_of_row, measure, undefined))
     if average == "micro":
         return pooled(sums.parts(task), measure, undefined)
-    return sums.parts(task).list.agg(_over_parts(measure, average, undefined, sums.resampled))
+    return sums.parts(task).list.agg(_over_parts(measure, average, undefined))
 
 
 def pooled(parts: pl.Expr, measure: Measure, undefined: Undefined) -> pl.Expr:
     """The measure of the counts summed over a list of parts."""
     summed = parts.list.eval(pl.struct(count.sum() for count in ELEMENT))
-    return summed.list.agg(_over_parts(measure, "macro", undefined, False))
-
-
-def observed_parts() -> Parts[pl.Expr]:
-    """Inside a list of resampled parts: the counts as they were observed."""
-    return Parts(*(field("observed").struct.field(cell) for cell in CELLS))
+    return summed.list.agg(_over_parts(measure, "macro", undefined))
 
 
 def _of_row(measure: Measure, undefined: Undefined, parts: Parts[pl.Expr]) -> pl.Expr:
@@ -58,14 +52,8 @@ def _of_row(measure: Measure, undefined: Undefined, parts: Parts[pl.Expr]) -> pl
 
 
 @lru_cache(maxsize=512)
-def _over_parts(
-    measure: Measure, average: Average, undefined: Undefined, resampled: bool
-) -> pl.Expr:
+def _over_parts(measure: Measure, average: Average, undefined: Undefined) -> pl.Expr:
     value = apply_in_list(measure)
-    if resampled:
-        # A replicate must average over the same parts as the estimate that it stands for.
-        defined = apply(measure, observed_parts()).is_not_nan()
-        value = pl.when(defined).then(value).otherwise(math.nan)
     weight = ELEMENT.tp + ELEMENT.fn if average == "weighted" else None
     # Unlike `fill_nan`, `replace` works the formula out once.
     mean = weighted_mean(value.replace(math.nan, _FILL[undefined]), weight)

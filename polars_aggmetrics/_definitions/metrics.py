@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import polars as pl
 
 from . import agreement
 from .arguments import finite_number, one_of
-from .averaging import Average, Undefined, as_average, averaged, observed_parts, pooled
+from .averaging import Average, Undefined, as_average, averaged, pooled
 from .errors import AggMetricsError
 from .labels import Label, as_label
 from .measures import Measure, as_measure
@@ -30,6 +30,7 @@ class MatrixMetric:
         priced: Whether it needs costs.
         formula_of_any_task: In place of `formula`, for a metric that also takes label sets.
         per_row: For a total, the name of the metric that is its mean.
+        average: How it combines values per true class, if it does.
     """
 
     name: str
@@ -40,8 +41,8 @@ class MatrixMetric:
     ordered: bool = False
     priced: bool = False
     formula_of_any_task: Callable[[Sums], pl.Expr] | None = None
-
     per_row: str | None = None
+    average: Literal["macro", "worst"] | None = None
 
     needs = "confusion"
     by_thresholds = False
@@ -151,9 +152,8 @@ def _cost(rows: Rows) -> pl.Expr:
 
 
 def _macro_mae(sums: SingleLabelSums) -> pl.Expr:
-    seen = observed_parts() if sums.resampled else ELEMENT
     per_class = field("distance") / (ELEMENT.tp + ELEMENT.fn)
-    return sums.distances().list.agg(per_class.filter(seen.tp + seen.fn > 0).mean())
+    return sums.distances().list.agg(per_class.filter(ELEMENT.tp + ELEMENT.fn > 0).mean())
 
 
 def _right(rows: Rows) -> pl.Expr:
@@ -178,7 +178,7 @@ MATRIX_METRICS = {
             "subset_accuracy", True, _SHARE, _right, formula_of_any_task=lambda s: s.share_exact()
         ),
         MatrixMetric("mae", False, _STEPS, lambda rows: rows.gap.abs(), ordered=True),
-        MatrixMetric("macro_mae", False, _STEPS, formula=_macro_mae, ordered=True),
+        MatrixMetric("macro_mae", False, _STEPS, formula=_macro_mae, ordered=True, average="macro"),
         MatrixMetric(
             "mse", False, _STEPS, lambda rows: rows.gap.cast(pl.Float64) ** 2, ordered=True
         ),

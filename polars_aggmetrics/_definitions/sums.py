@@ -79,9 +79,6 @@ def weighted_mean(values: pl.Expr, weight: pl.Expr | None) -> pl.Expr:
 class Sums(ABC):
     """The weighted sums of a group. Each method gives one value per group."""
 
-    resampled = False
-    """Whether each part also has an `observed` struct: its counts before resampling."""
-
     @abstractmethod
     def parts(self, task: Task, only: Label | None = None) -> pl.Expr:
         """A list of struct `position, tp, fp, fn, tn`: every part, or just that of label `only`."""

@@ -12,13 +12,15 @@ from .._io.atomic import replacing
 from .._io.paths import PathLike
 
 Status: TypeAlias = Literal["pass", "fail", "inconclusive"]
+CheckStatus: TypeAlias = Literal[Status, "warn", "skipped"]
+"""The last two decide nothing."""
 _EXIT_CODES: dict[Status, int] = {"fail": 1, "inconclusive": 3, "pass": 0}
 
 
 class Outcome(NamedTuple):
     rule: str
     segment: str
-    status: Status
+    status: CheckStatus
     detail: str
     value: float | None = None
     low: float | None = None
@@ -26,7 +28,7 @@ class Outcome(NamedTuple):
 
 
 class GateResult:
-    """The verdict of `am.gate`. It is true only if every check passed, so `assert result` works."""
+    """The verdict of `am.gate`. It is true only if the gate passed, so `assert result` works."""
 
     def __init__(self, outcomes: Sequence[Outcome]) -> None:
         self._outcomes = tuple(outcomes)
@@ -34,7 +36,8 @@ class GateResult:
     @property
     def status(self) -> Status:
         """`"fail"` if any check failed, else `"inconclusive"` if any was, else `"pass"`."""
-        return next((status for status in _EXIT_CODES if self._with(status)), "inconclusive")
+        found = (status for status in _EXIT_CODES if self._with(status))
+        return next(found, "pass" if self._with("warn") else "inconclusive")
 
     @property
     def exit_code(self) -> int:
@@ -51,21 +54,27 @@ class GateResult:
     @property
     def summary(self) -> str:
         """The status and the number of checks that had each."""
-        counts = ", ".join(f"{len(self._with(status)):,} {status}" for status in _EXIT_CODES)
+        others: list[CheckStatus] = ["warn", "skipped"]
+        shown = [*_EXIT_CODES, *filter(self._with, others)]
+        counts = ", ".join(f"{len(self._with(status)):,} {status}" for status in shown)
         return f"{self.status.upper()}: {counts}"
 
     def write_junit(self, path: PathLike) -> None:
         """Write JUnit XML. An inconclusive check is an error, as a skipped one would look green."""
         totals = {"tests": len(self._outcomes), "failures": len(self._with("fail"))}
         totals |= {"errors": len(self._with("inconclusive"))}
+        totals |= {"skipped": len(self._with("skipped")) + len(self._with("warn"))}
         attributes = {"name": "polars-aggmetrics gate", **{k: str(v) for k, v in totals.items()}}
         root = ElementTree.Element("testsuites", attributes)
         suite = ElementTree.SubElement(root, "testsuite", attributes)
         for each in self._outcomes:
-            case = ElementTree.SubElement(suite, "testcase", classname=each.rule, name=each.segment)
+            # Jenkins splits a class name at its last dot, and GitLab shows only an element's body.
+            rule = each.rule.replace(".", "\N{ONE DOT LEADER}")
+            case = ElementTree.SubElement(suite, "testcase", classname=rule, name=each.segment)
             if each.status != "pass":
-                tag = "failure" if each.status == "fail" else "error"
-                ElementTree.SubElement(case, tag, type=each.status, message=each.detail)
+                tag = {"fail": "failure", "inconclusive": "error"}.get(each.status, "skipped")
+                reason = ElementTree.SubElement(case, tag, type=each.status, message=each.detail)
+                reason.text = f"{each.rule} ({each.segment}): {each.detail}"
         ElementTree.indent(root)
         with replacing(path) as draft:
             ElementTree.ElementTree(root).write(draft, encoding="utf-8", xml_declaration=True)
@@ -74,9 +83,9 @@ class GateResult:
         return self.status == "pass"
 
     def __repr__(self) -> str:
-        open_ = [*self._with("fail"), *self._with("inconclusive")]
+        open_ = [*self._with("fail"), *self._with("inconclusive"), *self._with("warn")]
         lines = [f"  {o.status}: {o.rule} ({o.segment}): {o.detail}" for o in open_[:20]]
         return "\n".join([self.summary, *lines, *(["  ..."] * (len(open_) > 20))])
 
-    def _with(self, status: Status) -> list[Outcome]:
+    def _with(self, status: CheckStatus) -> list[Outcome]:
         return [each for each in self._outcomes if each.status == status]

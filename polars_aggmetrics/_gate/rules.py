@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ from .._analysis.diagnostics.findings import CODES
 from .._definitions.arguments import as_python, finite_number, listed, one_of, probability
 from .._definitions.errors import AggMetricsError
 from .._definitions.names import check_names
+from .._definitions.wording import brief
 from .._io.config import read_toml, validated
 
 RuleSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Sequence[Mapping[str, Any]]
@@ -32,10 +34,25 @@ class Rule:
     where: dict[str, Any] = field(default_factory=dict)
     min: float | None = None
     max: float | None = None
-    not_worse_by: Annotated[float, msgspec.Meta(ge=0)] | None = None
+    not_worse_by: Annotated[float, msgspec.Meta(ge=0)] | str | None = None
     min_rows: Annotated[int, msgspec.Meta(ge=1)] | None = None
     min_coverage: Annotated[float, msgspec.Meta(ge=0)] | None = None
     no_diagnostics: str | list[str] = field(default_factory=list)
+    skip_below: Annotated[int, msgspec.Meta(ge=1)] | None = None
+    inconclusive: str = "inconclusive"
+    warn: bool = False
+
+    @property
+    def relative_margin(self) -> float | None:
+        """A margin such as "2%", as a share of the baseline."""
+        if not isinstance(self.not_worse_by, str):
+            return None
+        if percent := re.fullmatch(r"\s*(\d{1,9}(?:\.\d+)?)\s*%\s*", self.not_worse_by):
+            return float(percent[1]) / 100
+        raise AggMetricsError(
+            "`not_worse_by` must be a number, or a percentage such as '2%', got "
+            f"{brief(self.not_worse_by)}."
+        )
 
 
 @dataclass(frozen=True)
@@ -112,6 +129,11 @@ def _rule(table: Mapping[str, Any]) -> Rule:
     for key, value in vars(rule).items():
         if isinstance(value, float):
             finite_number(key, value)
+    one_of("inconclusive", rule.inconclusive, ("inconclusive", "pass"))
+    finite_number("not_worse_by", rule.relative_margin or 0)
+    for key, wanted in rule.where.items():
+        if isinstance(wanted, Mapping) or not listed(wanted):
+            raise AggMetricsError(f"`where` needs a value, or a list of values, for {key!r}.")
     if rule.metric is not None:
         check_names([rule.metric])
     on_a_metric = any(key in given for key in _ON_A_METRIC)

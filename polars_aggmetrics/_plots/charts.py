@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from .._analysis import resampling
 from .._analysis.ranking import worst_segments
+from .._analysis.uncertainty.intervals import intervals
 from .._counts import pooling
 from .._counts.count_table import CountTable
 from .._counts.scoring import long_tables
@@ -144,7 +144,7 @@ def thresholds(table: CountTable, measure: str | Measure) -> alt.Chart:
 
 
 def _scored(card: Scorecard, ci: float | None, seed: int) -> pl.DataFrame:
-    ends = (card.estimates, card.estimates) if ci is None else resampling.intervals(card, ci, seed)
+    ends = (card.estimates, card.estimates) if ci is None else intervals(card, ci, seed)
     values = {
         "n": card.table.sizes["n"],
         "value": card.estimates[0],

@@ -6,7 +6,8 @@ from scipy import stats
 from support import AVERAGES, count, random_log
 
 import polars_aggmetrics as am
-from benchmarks.coverage import coverage
+from benchmarks import coverage
+from benchmarks.simulation import drawn, random_confusion
 
 COSTS = am.CostMatrix.asymmetric(range(4), over=3, under=1)
 NAMES = ["accuracy", "mae", "macro_mae", "mse", "within_1", "over_rate", "under_rate", "cost"]
@@ -66,9 +67,23 @@ def test_a_rare_class_of_many_is_not_taken_as_certain():
     )
 
 
-def test_a_class_that_never_occurs_does_not_drag_the_interval_away():
-    low, high = ends(count(random_log(3, rows=5000), labels=range(9)), "macro_f1")
-    assert high - low < 0.1
+def test_a_declared_class_that_never_occurs_brings_its_whole_range():
+    log = pl.DataFrame({"y": [0, 0, 1, 1] * 5000, "p": [0, 1, 0, 1] * 5000})
+    assert ends(count(log, labels=range(4)), "macro_recall") == pytest.approx(
+        (0.25, 0.75), abs=0.01
+    )
+    assert np.ptp(ends(count(log, labels=range(4)), "weighted_f1")) < 0.02
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_well_filled_interval_is_the_normal_one_around_its_value(name):
+    rng = np.random.default_rng(0)
+    joint = random_confusion(rng, 4, rare=False)
+    log = drawn(rng, joint, 4000, 150)
+    scores = am.count(log, truth="truth", pred="pred", by="log").score(name, costs=COSTS, ci=0.95)
+    value, low, high = scores[:, -3:]
+    for reach in (value - low, high - value):
+        assert reach.mean() == pytest.approx(1.96 * value.std(), rel=0.2)
 
 
 def test_weights_count_by_their_effective_size_not_their_scale():
@@ -93,10 +108,19 @@ def test_the_spread_of_a_staked_cost_is_that_of_its_rows():
     )
 
 
-@pytest.mark.parametrize("weighted", [False, True])
-def test_coverage_in_small_samples(weighted):
-    found = coverage(30, 200, weighted=weighted)
-    assert min(found[name] for name in ("accuracy", "mean_cost", "quadratic_kappa")) >= 0.9
+@pytest.mark.parametrize(("classes", "rows", "weighted"), [(6, 30, False), (20, 200, True)])
+def test_coverage_with_rare_classes(classes, rows, weighted):
+    rng = np.random.default_rng(1)
+    found = coverage.coverage(rng, classes, rows, 100, rare=True, weighted=weighted)
+    assert found["covered"].min() >= 0.9
+    assert found.filter(metric="macro_f1")["width"].item() < 0.75
+
+
+@pytest.mark.parametrize("rows", [200, 2000])
+def test_an_error_that_was_not_seen_is_not_taken_to_be_cheap(rows):
+    covered, _, passes = coverage.dear_error(np.random.default_rng(1), 10, rows, 300)
+    assert covered >= 0.92
+    assert passes <= 0.03
 
 
 def test_a_segment_without_scored_rows_has_no_interval():

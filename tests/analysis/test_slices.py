@@ -4,7 +4,7 @@ import pytest
 from support import close, count
 
 import polars_aggmetrics as am
-from benchmarks.coverage import null_slices
+from benchmarks.verdicts import slice_findings
 
 COSTS = am.CostMatrix.asymmetric(range(4), over=5, under=1)
 KEYS = ["region", "device"]
@@ -73,9 +73,13 @@ def test_a_key_that_adds_nothing_repeats_no_finding():
     assert count(log, by=["app", "device"]).slices("mae")["slice"].to_list() == ["device=1"]
 
 
-@pytest.mark.parametrize("kind", ["plain", "weighted", "staked"])
-def test_logs_with_no_real_difference_rarely_have_findings(kind):
-    assert sum(not null_slices(seed, kind).is_empty() for seed in range(30)) <= 2
+@pytest.mark.parametrize("amounts", [{}, {"weight": "weight"}, {"stake": "stake"}])
+def test_logs_with_no_real_difference_rarely_have_findings(amounts):
+    assert slice_findings(np.random.default_rng(0), 60, worse=False, **amounts) <= 0.07
+
+
+def test_a_small_slice_of_dear_errors_is_usually_found():
+    assert slice_findings(np.random.default_rng(0), 40, worse=True) >= 0.75
 
 
 @pytest.mark.parametrize("metric", ["accuracy", "macro_f1"])

@@ -1,5 +1,9 @@
 """Faults are named, and raised as early as they can be known."""
 
+import subprocess
+import sys
+from decimal import Decimal
+
 import numpy as np
 import polars as pl
 import pytest
@@ -144,3 +148,41 @@ def test_an_id_column_is_refused():
     with pytest.raises(am.AggMetricsError, match="limit is 2,000"):
         frame.head(2001).select(P.agg.confusion("y"))
     assert frame.head(10_000).select(P.agg.f1("y")).item() == 1
+
+
+def test_decimals_are_compared_exactly():
+    log = pl.DataFrame({"y": [Decimal(2**53 + 1)] * 2, "p": [2**53 + 1, 2**53]})
+    assert log.select(am.accuracy("p", "y")).item() == 0.5
+
+
+@pytest.mark.parametrize("dtype", [pl.Float32, pl.Float64])
+def test_a_probability_on_a_bin_edge_is_binned_in_its_own_precision(dtype):
+    log = pl.DataFrame({"y": [0, 1], "q": pl.Series([0.4, 0.5], dtype=dtype)})
+    assert log.select(am.calibration("q", "y")).item()[0]["ece"] == pytest.approx(0.45)
+
+
+def test_an_error_within_a_query_is_only_its_message():
+    log = pl.LazyFrame({"y": [0], "p": [1], "s": [-1]})
+    with pytest.raises(am.AggMetricsError, match="^The stake") as caught:
+        log.select(am.cost("p", "y", [[0, 1], [1, 0]], stake="s")).collect()
+    assert len(str(caught.value)) < 300
+
+
+def test_the_functions_outlive_an_agg_of_polars_own():
+    program = (
+        "import polars as pl; pl.Expr.agg = lambda self: self; import polars_aggmetrics as am;"
+        "print(pl.DataFrame({'y': [1]}).select(am.accuracy('y', 'y')).item())"
+    )
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (done.stdout, done.stderr.count("Warning:")) == ("1.0\n", 1)
+
+
+def test_what_is_too_large_is_refused_before_it_is_held():
+    with pytest.raises(am.AggMetricsError, match="10,000"):
+        am.sweep("p", "y", range(10**9))
+    log = pl.DataFrame({"y": range(2000)}).with_columns(g=pl.col("y") % 200)
+    with pytest.raises(am.AggMetricsError, match="limit"):
+        am.count(log, truth="y", pred="y", by="g").confusion()
+    keys = [pl.col("g").alias(f"key_{k}") for k in range(30)]
+    with pytest.raises(am.AggMetricsError, match="depth"):
+        am.count(log, truth="y", pred="y", by=keys).slices("accuracy", depth=30)

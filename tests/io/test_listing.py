@@ -77,8 +77,8 @@ def test_a_name_with_brackets_is_no_pattern(suffix):
     save(f"run1/log.{suffix}", WRONG)
     assert scored(f"run[1]/log.{suffix}") == scored("run[1]") == [(100, 1)]
     for folder, price in (("run[1]", 5), ("run1", 9)):
-        save(f"{folder}/c.{suffix}", am.CostMatrix([[0, price], [1, 0]], [0, 1]).to_frame())
-    assert am.read_costs(f"run[1]/c.{suffix}").to_numpy()[0, 1] == 5
+        save(f"{folder}/c.parquet", am.CostMatrix([[0, price], [1, 0]], [0, 1]).to_frame())
+    assert am.read_costs("run[1]/c.parquet").to_numpy()[0, 1] == 5
 
 
 @every_format

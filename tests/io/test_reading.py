@@ -120,7 +120,7 @@ def test_other_formats_and_a_folder_of_them(scored):
     ("content", "message"),
     [
         ("", "is empty"),
-        (b"\x00\x01\x02binary" * 3 + b"!" * 99, "binary"),
+        (b"\x7fELF\x02\x01\x01" + b"\x00" * 99, "binary"),
         (CLEAN.replace("grade", "grde"), "Did you mean 'grde'"),
         (
             CLEAN.replace("grade", "Grade").replace("day\n", "day,GRADE\n"),

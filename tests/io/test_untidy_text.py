@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 import random
 
 import pandas as pd
@@ -32,7 +33,6 @@ def accuracy(counts):
         ('"y" "p"\n"1" 1 0\n"2" 1 1\n', (2, 0, 0.5)),
         ("y\tp\nfirst\t1\t0\nsecond\t1\t1\n", (2, 0, 0.5)),
         ("\ufeffy,p\r\na,a\r\n\ufeffy,p\r\na,b\r\n", (2, 0, 0.5)),
-        ("id,y,p\n1,a,a\n2,a,b\nTotal,,\n", (2, 0, 0.5)),
         ("y,p\n", (0, 0, None)),
     ],
 )
@@ -53,6 +53,11 @@ def test_a_quote_never_swallows_rows(counted, text, expected):
         assert accuracy(counted(text)) == expected
     except am.AggMetricsError as error:
         assert "quot" in str(error)
+
+
+def test_a_closing_total_is_no_row(counted):
+    with pytest.warns(am.AggMetricsWarning, match="total"):
+        assert accuracy(counted("id,y,p\n1,a,a\n2,a,b\nTotal,,\n")) == (2, 0, 0.5)
 
 
 def test_quotes_within_a_key_are_part_of_it(counted):
@@ -121,7 +126,7 @@ def test_a_number_of_5000_digits_is_refused(counted, tmp_path):
 PIECES = ["a", "b", "é", " ", ",", ";", "\t", "|", '"', "'", "\\", "\n", "#", "=", "1", "."]
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("FUZZ_SEEDS", 8))))
 def test_fuzzed_files_give_their_rows_or_an_error(counted, seed):
     rng, read = random.Random(seed), 0
     for _ in range(25):

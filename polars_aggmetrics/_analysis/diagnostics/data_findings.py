@@ -11,16 +11,20 @@ from ..._counts.count_table import CountTable
 from ..._counts.scoring.cells import void_segments
 from ..._counts.scoring.scorecard import Scorecard
 from ..._counts.state import PRED, ROWS, SEGMENT, TRUTH
-from ..statistics import benjamini_hochberg, normal_tail, ratio
+from ..._definitions.arrays import ratio
+from ..statistics import benjamini_hochberg, normal_tail
+from ..uncertainty.clusters import by_block
 from .findings import Finding
 
 FEWEST_ROWS = 30
+FEWEST_CLUSTERS = 20
 LEAST_COVERAGE = 0.9
 LEAST_COVERAGE_GAP = 0.05
 
 
 def data_findings(card: Scorecard) -> Iterator[Finding]:
     yield from _too_few_rows(card)
+    yield from _too_few_clusters(card)
     yield from _low_coverage(card.table)
     if card.table.state.kind == "actions" and card.grid.prices is None:
         return
@@ -42,6 +46,18 @@ def _too_few_rows(card: Scorecard) -> Iterator[Finding]:
         kind = "effective" if effective else "scored"
         message = f"Only {rows[segment]:.3g} {kind} rows; expect the metrics to swing widely."
         yield Finding(int(segment), "too_few_rows", message, rows[segment])
+
+
+def _too_few_clusters(card: Scorecard) -> Iterator[Finding]:
+    if not card.table.state.clustered:
+        return
+    cells = card.cells_in_blocks
+    weight = by_block(cells.segments, cells.segment, cells.block, cells.weight)
+    blocks = (weight[:, :-1] > 0).sum(1)
+    mostly_clustered = weight[:, -1] < weight.sum(1) / 2
+    for segment in np.flatnonzero((blocks < FEWEST_CLUSTERS) & mostly_clustered):
+        message = f"Only about {blocks[segment]} clusters; even wide intervals may be too narrow."
+        yield Finding(int(segment), "too_few_clusters", message, blocks[segment])
 
 
 def _low_coverage(table: CountTable) -> Iterator[Finding]:

@@ -19,7 +19,7 @@ from .metric_findings import metric_findings
 def diagnose(table: CountTable, metrics: MetricSpecs | None, costs: Costs | None) -> pl.DataFrame:
     card = Scorecard.of(table, metrics, costs)
     order = list(CODES)
-    found = sorted(_findings(card), key=lambda each: (each.segment, order.index(each.code)))
+    found = sorted(findings(card), key=lambda each: (each.segment, order.index(each.code)))
     schema = {
         "code": pl.String(),
         "severity": SEVERITY,
@@ -31,7 +31,7 @@ def diagnose(table: CountTable, metrics: MetricSpecs | None, costs: Costs | None
     return table.keyed(pl.DataFrame(rows, schema, orient="row"), segments)
 
 
-def _findings(card: Scorecard) -> Iterator[Finding]:
+def findings(card: Scorecard) -> Iterator[Finding]:
     yield from data_findings(card)
     for metric, values in zip(card.metrics, card.estimates, strict=True):
         if isinstance(metric, MeasureMetric):

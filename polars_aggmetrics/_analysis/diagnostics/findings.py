@@ -9,6 +9,7 @@ import polars as pl
 SEVERITY = pl.Enum(["info", "warning"])
 CODES = {
     "too_few_rows": "warning",
+    "too_few_clusters": "warning",
     "low_coverage": "warning",
     "uneven_coverage": "warning",
     "never_predicted": "warning",

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from ..._definitions.arrays import Floats, Ints
-from ..._definitions.errors import AggMetricsError
-from ..._definitions.labels import Label, Scale
+from ..._definitions.labels import Scale
 from ..._definitions.parts import Parts, class_parts, threshold_parts
 from ..._definitions.sums import (
     Loss,
@@ -25,6 +23,7 @@ from ..._definitions.sums import (
     lower_tally,
 )
 from .cells import Cells
+from .count_sums import CountSums, Draws
 from .grid import Grid
 
 _STEPS = Rows(pl.col("truth_step"), pl.col("pred_step"), pl.col("cost"))
@@ -53,71 +52,21 @@ class ArrayAxis:
         return reduce(np.minimum, values)
 
 
-class Workspace:
-    """Columns with a value per group, which the metrics' expressions then read."""
+class LabelCountSums(CountSums, SingleLabelSums):
+    """The sums of single-label cells, for the prediction in row `model` of their codes.
 
-    def __init__(self, groups: int) -> None:
-        self.groups = groups
-        self._columns: dict[str, pl.Series] = {}
-
-    def add(self, values: pl.Series | Floats) -> pl.Expr:
-        name = str(len(self._columns))
-        self._columns[name] = pl.Series(name, values)
-        return pl.col(name)
-
-    def add_parts(
-        self, fields: Mapping[str, NDArray[Any]], observed: Parts[Floats] | None
-    ) -> pl.Expr:
-        """A list column from arrays with a row per part and a column per group."""
-        shape = fields["tp"].shape
-
-        def flat(arrays: Mapping[str, NDArray[Any]]) -> pl.DataFrame:
-            return pl.DataFrame({k: np.broadcast_to(v, shape).T.ravel() for k, v in arrays.items()})
-
-        frame = flat(fields)
-        if observed is not None:
-            frame = frame.with_columns(flat(observed._asdict()).to_struct("observed"))
-        parts = frame.to_struct()
-        if parts.is_empty():
-            return self.add(parts.implode().new_from_index(0, self.groups))
-        return self.add(parts.reshape(shape[::-1]).arr.to_list())
-
-    def select(self, exprs: Sequence[pl.Expr]) -> pl.DataFrame:
-        named = [expr.alias(f"result_{place}") for place, expr in enumerate(exprs)]
-        return pl.DataFrame(self._columns).select(named)
-
-
-def part_position(scale: Scale, task: Task, label: Label) -> int:
-    position = scale.position(label, "The metric")
-    if task == "ordinal" and position == len(scale) - 1:
-        raise AggMetricsError(f"Nothing is above {label!r}, the last of the labels {scale}.")
-    return position
-
-
-class LabelCountSums(SingleLabelSums):
-    """`SingleLabelSums` with a group per replicate and segment, replicates outermost.
-
-    Args:
-        cells: The cells. A code one past the grid's last is a class that only replicates have.
-        grid: The classes and prices.
-        model: The row of `cells.codes` that holds the prediction.
-        draws: Resampled weights and stakes, a row per replicate; else the cells' own are used.
+    A code one past the grid's last is a class that only pseudo-rows have.
     """
 
     def __init__(
-        self, cells: Cells, grid: Grid, model: int = 1, draws: tuple[Floats, Floats] | None = None
+        self, cells: Cells, grid: Grid, model: int = 1, draws: Draws | None = None
     ) -> None:
-        self._cells, self._grid = cells, grid
+        super().__init__(cells, grid, draws)
         self._truth, self._pred = cells.codes[0], cells.codes[model]
-        self._weight, self._stake = draws or (cells.weight[None], cells.stake[None])
-        self._observed = None if draws is None else LabelCountSums(cells, grid, model)
         self._size = max(len(grid.scale), int(cells.codes.max(initial=0)) + 1)
         self._tallied: dict[tuple[str, bool], Floats] = {}
-        self._lists: dict[Task, pl.Expr] = {}
         self._whole = draws is None and bool((cells.weight == np.rint(cells.weight)).all())
         self._whole &= cells.weight.sum() < 2.0**53
-        self.resampled = draws is not None
-        self.workspace = Workspace(len(self._weight) * cells.segments)
 
     def scale_of(self, task: Task) -> Scale:
         return self._grid.scale_of(task)
@@ -131,21 +80,16 @@ class LabelCountSums(SingleLabelSums):
         with np.errstate(invalid="ignore", divide="ignore"):
             return self.workspace.add(self._sum(values, staked) / weight)
 
-    def parts(self, task: Task, only: Label | None = None) -> pl.Expr:
-        if only is not None:
-            place = part_position(self.scale_of(task), task, only)
-            one = {k: v[place : place + 1] for k, v in self.arrays(task)._asdict().items()}
-            return self.workspace.add_parts(one, None)
-        if task not in self._lists:
-            self._lists[task] = self._list(task)
-        return self._lists[task]
-
     def distances(self) -> pl.Expr:
-        distance = self._tally("distance", distance_tally, False)
-        return self._list("multiclass", distance=distance[: len(self._grid.scale)])
+        steps = self._grid.steps
+        distance = self._tally("distance", distance_tally, False)[: len(steps)]
+        if self._padding is not None and len(steps):  # a pseudo-row is missed as far as can be
+            distance = (
+                distance + self._padding.fn * np.maximum(steps, steps[-1] - steps).clip(1)[:, None]
+            )
+        return self._list("multiclass", distance=distance)
 
-    def arrays(self, task: Task) -> Parts[Floats]:
-        """The four counts, with a row per part and a column per group."""
+    def _count(self, task: Task) -> Parts[Floats]:
         parts = len(self.scale_of(task))
         by_step = task == "ordinal" and parts != len(self._grid.scale)
         tp, fp, fn = (
@@ -163,16 +107,6 @@ class LabelCountSums(SingleLabelSums):
     def per_cell(self, loss: Loss) -> Floats:
         """Each cell's loss."""
         return self._evaluated(loss(_STEPS))[0]
-
-    def _list(self, task: Task, **extra: Floats) -> pl.Expr:
-        counts = self.arrays(task)
-        position = np.arange(len(counts.tp)) if task == "ordinal" else self._grid.steps
-        observed = None
-        if self._observed:
-            replicates = len(self._weight)
-            observed = Parts(*(np.tile(each, replicates) for each in self._observed.arrays(task)))
-        fields = {"position": position[:, None], **counts._asdict(), **extra}
-        return self.workspace.add_parts(fields, observed)
 
     @cached_property
     def _pairs(self) -> tuple[pl.DataFrame, Ints | slice]:
@@ -218,13 +152,9 @@ class LabelCountSums(SingleLabelSums):
         if (name, by_step) not in self._tallied:
             tally, (pairs, rows) = make(_STEPS), self._pairs
             keys = (tally if by_step else make(_CODES)).key
-            groups, segments = self.workspace.groups, self._cells.segments
             amount = tally.condition if tally.amount is None else tally.condition * tally.amount
-            offset, added = (s.to_numpy()[rows] for s in pairs.select(a=keys * groups, b=amount))
-            place = (offset + self._cells.segment)[None]
-            if len(self._weight) > 1:
-                place = place + np.arange(len(self._weight))[:, None] * segments
+            columns = pairs.select(offset=keys * self.workspace.groups, added=amount)
+            offset, added = (column.to_numpy()[rows] for column in columns)
             size = int(self._grid.steps[-1]) + 1 if by_step else self._size
-            sums = np.bincount(place.ravel(), (self._weight * added).ravel(), size * groups)
-            self._tallied[name, by_step] = sums.astype(np.float64, copy=False).reshape(size, groups)
+            self._tallied[name, by_step] = self._by_key(offset, size, self._weight * added)
         return self._tallied[name, by_step]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
@@ -10,12 +11,25 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ..._definitions.arrays import Floats, Ints
+from ..._definitions.arrays import Floats, Ints, Mask, ratio
 from ..._definitions.errors import AggMetricsError
 from ..._expressions.inputs.encoding import encode
 from ..._expressions.planning import Column
 from ..count_table import CountTable
-from ..state import CROSS, PRED, SEGMENT, STAKE, STAKE_SQ, TRUTH, WEIGHT, WEIGHT_SQ
+from ..state import (
+    BLOCK,
+    BLOCKS,
+    CROSS,
+    LABEL,
+    PRED,
+    ROWS,
+    SEGMENT,
+    STAKE,
+    STAKE_SQ,
+    TRUTH,
+    WEIGHT,
+    WEIGHT_SQ,
+)
 from .grid import Grid
 
 
@@ -26,14 +40,18 @@ class Cells:
     Attributes:
         segments: How many segments there are; some may have no cells.
         segment: Each cell's segment.
-        codes: Each cell's classes: a row for the truth, then one per model.
-        weight, weight_sq, stake, stake_sq, cross: The table's sums. Without weights a row weighs
-            1, and without stakes its stake is 1.
+        codes: Each cell's classes: a row for the truth, then one per model. In multilabel
+            counts the rows are the label, and which of its four counts the cell is.
+        block: Each cell's block; -1 for rows that are independent.
+        rows, weight, weight_sq, stake, stake_sq, cross: The table's sums. Without weights a row
+            weighs 1, and without stakes its stake is 1.
     """
 
     segments: int
     segment: Ints
     codes: Ints
+    block: Ints
+    rows: Floats
     weight: Floats
     weight_sq: Floats
     stake: Floats
@@ -59,6 +77,21 @@ class Cells:
         sums: dict[str, Any] = {k: getattr(self, k) * factor**power for k, power in powers.items()}
         return replace(self, **sums)
 
+    def blurred(self, factor: Floats) -> Cells:
+        """With the same sums, but their variances multiplied."""
+        squares: dict[str, Any] = {
+            k: getattr(self, k) * factor for k in ("weight_sq", "stake_sq", "cross")
+        }
+        return replace(self, rows=ratio(self.rows, factor), **squares)
+
+    def unstaked(self) -> Cells:
+        return replace(self, stake=self.weight, stake_sq=self.weight_sq, cross=self.weight_sq)
+
+    def only(self, segments: Mask) -> Cells:
+        """The chosen segments, numbered from 0."""
+        part, number = self.take(segments[self.segment]), segments.cumsum() - 1
+        return replace(part, segments=int(segments.sum()), segment=number[part.segment])
+
     def ranks(self) -> Ints:
         """Each cell's place in `pooled`."""
         place, size = self.segment, int(self.codes.max(initial=0)) + 1
@@ -67,9 +100,10 @@ class Cells:
         return np.unique(place, return_inverse=True)[1].astype(np.int64)
 
     def pooled(self) -> Cells:
-        """With equal cells added up."""
+        """With equal cells added up, whatever their blocks."""
         ranks = self.ranks()
-        sums: dict[str, Any] = {k: np.bincount(ranks, getattr(self, k)) * 1.0 for k in ARRAYS[2:]}
+        sums: dict[str, Any] = {k: np.bincount(ranks, getattr(self, k)) * 1.0 for k in SUMS}
+        sums["block"] = np.full(len(sums["weight"]), -1)
         return replace(self.take(np.unique(ranks, return_index=True)[1]), **sums)
 
     @cached_property
@@ -94,6 +128,27 @@ class Cells:
         squares = self.total(self.weight_sq)
         return self.total(self.weight) ** 2 / np.where(squares > 0, squares, 1)
 
+    def greatest(self, values: Floats) -> Floats:
+        """Per segment, the greatest of values that are not negative."""
+        found = np.zeros(self.segments)
+        np.maximum.at(found, self.segment, values)
+        return found
+
+    def heavy_row(self) -> Floats:
+        """Per segment, the weight of the rows that decide its variance, were weights gamma."""
+        weight, squares = self.total(self.weight), self.total(self.weight_sq)
+        rows = self.total(self.rows)
+        return np.maximum(2 * ratio(squares, weight) - ratio(weight, rows), ratio(squares, weight))
+
+    def high_stake(self) -> Floats:
+        """Per segment, the greatest stake that some cell's sums show; 1 without stakes."""
+        pairs = (self.stake_sq, self.stake), (self.weight_sq, self.weight)
+        return ratio(*(self.greatest(ratio(squares, sums)) for squares, sums in pairs))
+
+    def places(self) -> Ints:
+        """Each cell's place within its segment."""
+        return np.arange(len(self)) - self._starts[self.segment]
+
     def batches(self, per_segment: int, budget: int) -> Iterator[tuple[slice, Cells]]:
         """Runs of segments whose cells, plus `per_segment` each, come to about the budget."""
         load = self._starts + np.arange(self.segments + 1) * per_segment
@@ -105,6 +160,7 @@ class Cells:
 
 
 ARRAYS = [field.name for field in fields(Cells)][1:]
+SUMS = ARRAYS[3:]
 
 
 def joined(one: Cells, other: Cells) -> Cells:
@@ -115,29 +171,39 @@ def joined(one: Cells, other: Cells) -> Cells:
 
 
 def cells_of(table: CountTable, grid: Grid, preds: Sequence[str] = (PRED,)) -> Cells:
+    """The scored cells, with their blocks added up."""
+    cells = cells_in_blocks(table, grid, preds)
+    return cells.pooled() if table.state.in_blocks else cells
+
+
+def cells_in_blocks(table: CountTable, grid: Grid, preds: Sequence[str] = (PRED,)) -> Cells:
     """The scored cells. Those of a segment that has no score are left out."""
-    frame, columns = table.numbered, [TRUTH, *preds]
-    weight = table.state.weight
-    counted = (pl.col(weight) > 0) & pl.all_horizontal(pl.col(columns).is_not_null())
+    frame, weight = table.numbered, table.state.weight
+    counted = (pl.col(weight) > 0) & pl.all_horizontal(pl.col(TRUTH, *preds).is_not_null())
     if table.state.weighted:
         counted &= pl.col(WEIGHT).is_not_nan().all().over(SEGMENT)
     frame = frame.filter(counted)
 
-    # One integer per cell says its segment and classes, and fixes an order. That makes sums of
-    # floats and seeded draws repeatable.
-    classes, segments = max(len(grid.scale), 1), table.segments.height
-    places = segments * classes ** len(columns)
-    if places >= 2**63:
-        raise AggMetricsError(f"{segments:,} segments of {classes:,} classes are too many.")
-    place = pl.col(SEGMENT).cast(pl.Int32 if places < 2**31 else pl.Int64)
-    for name in columns if frame.height else ():
-        place = place * classes + encode(Column.of(frame.schema, name), grid.scale).code
-    rest, order = _sorted(frame.select(place).to_series().to_numpy(), places)
-    codes = np.empty((len(columns), len(rest)), np.int64)
-    for code in codes[::-1]:
-        higher = rest // classes
-        np.subtract(rest, higher * classes, out=code)
-        rest = higher
+    def code_of(name: str) -> pl.Expr:
+        if frame[name].null_count() == frame.height:
+            return pl.lit(None, pl.Int8)
+        return encode(Column.of(frame.schema, name), grid.scale).code
+
+    size = len(grid.scale)
+    if table.multilabel:
+        which = 2 * ~pl.col(PRED) + ~pl.col(TRUTH)
+        digits = [
+            (code_of(LABEL).cast(pl.Int32).fill_null(size), size + 1),
+            (which.cast(pl.Int8), 4),
+        ]
+    else:
+        digits = [(code_of(name), max(size, 1)) for name in (TRUTH, *preds)]
+    if table.state.in_blocks:
+        digits.append((pl.col(BLOCK).fill_null(-1) + 1, BLOCKS + 1))
+    segment, codes, order = _in_order(frame, table.segments.height, digits)
+    block = np.full(len(order), -1)
+    if table.state.in_blocks:
+        codes, block = codes[:-1], codes[-1] - 1
 
     def sums(name: str, default: Floats) -> Floats:
         return frame[name].cast(pl.Float64).to_numpy().take(order) if name in frame else default
@@ -145,9 +211,40 @@ def cells_of(table: CountTable, grid: Grid, preds: Sequence[str] = (PRED,)) -> C
     first = sums(weight, np.empty(0))
     second = sums(WEIGHT_SQ, first)
     staked = sums(STAKE, first), sums(STAKE_SQ, second), sums(CROSS, second)
-    cells = Cells(segments, rest.astype(np.int64, copy=False), codes, first, second, *staked)
+    cells = Cells(
+        table.segments.height,
+        segment,
+        codes,
+        block,
+        sums(ROWS, first) if table.state.weighted else first,
+        first,
+        second,
+        *staked,
+    )
     _check_pairs_priced(cells, grid)
     return cells
+
+
+def _in_order(
+    frame: pl.DataFrame, segments: int, digits: Sequence[tuple[pl.Expr, int]]
+) -> tuple[Ints, Ints, Ints]:
+    """The segments and some codes, each below its bound, sorted; and where each cell came from.
+
+    A fixed order makes sums of floats and seeded draws repeatable.
+    """
+    places = segments * math.prod(bound for _, bound in digits)
+    if places >= 2**63:
+        raise AggMetricsError(f"{segments:,} segments of {digits[0][1]:,} classes are too many.")
+    place = pl.col(SEGMENT).cast(pl.Int32 if places < 2**31 else pl.Int64)
+    for code, bound in digits if frame.height else ():
+        place = place * bound + code
+    rest, order = _sorted(frame.select(place).to_series().to_numpy(), places)
+    codes = np.empty((len(digits), len(rest)), np.int64)
+    for codes_of_digit, (_, bound) in zip(codes[::-1], reversed(digits), strict=True):
+        higher = rest // bound
+        np.subtract(rest, higher * bound, out=codes_of_digit)
+        rest = higher
+    return rest.astype(np.int64, copy=False), codes, order
 
 
 def _sorted(values: Ints, bound: int) -> tuple[Ints, Ints]:

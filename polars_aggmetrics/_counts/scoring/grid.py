@@ -54,8 +54,10 @@ class Grid:
         if task != "ordinal":
             return self.scale
         self.check_ordered("The ordinal task")
-        if not self.spaced:
-            return self.scale
+        return self._every_integer if self.spaced else self.scale
+
+    @cached_property
+    def _every_integer(self) -> Scale:
         first, last = int(self.scale.labels[0]), int(self.scale.labels[-1])
         limit_classes(last - first + 1, f"the integers from {first} to {last}")
         return Scale(tuple(range(first, last + 1)))

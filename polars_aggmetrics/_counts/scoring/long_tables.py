@@ -18,8 +18,7 @@ from ..count_table import CountTable
 from .cell_sums import LabelCountSums
 from .cells import cells_of, void_segments
 from .grid import grid_for
-from .scorecard import nullable
-from .set_sums import SetCountSums
+from .scorecard import Scorecard, nullable
 
 MOST_ROWS = 20_000_000
 
@@ -45,8 +44,9 @@ def per_part(
     fields, grid = as_measure_fields(measures), grid_for(table)
     table.check_classes("A table of classes")
     _limit_rows("A table of classes or thresholds", table, len(grid.scale_of(task)))
-    sums = SetCountSums(table) if table.multilabel else LabelCountSums(cells_of(table, grid), grid)
-    parts = sums.arrays(task)
+    if task == "ordinal":
+        table.check_single_label("The ordinal task")
+    parts = Scorecard(table, grid, (), "exclude").sums(cells_of(table, grid)).arrays(task)
     segment, place = np.indices(parts.tp.T.shape).reshape(2, -1)
     label = grid.scale_of(task).series()[place].alias("above" if task == "ordinal" else "label")
     counts = [_counts(table, name, values.T) for name, values in parts._asdict().items()]

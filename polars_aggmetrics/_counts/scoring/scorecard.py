@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -13,13 +14,15 @@ from ..._definitions.arrays import Floats
 from ..._definitions.averaging import Undefined, as_undefined
 from ..._definitions.costs import Costs
 from ..._definitions.errors import AggMetricsError
-from ..._definitions.metrics import MATRIX_METRICS, Metric
+from ..._definitions.metrics import MATRIX_METRICS, ConfusionMetric, Metric
 from ..._definitions.names import MetricSpecs, as_metrics, default_names
 from ..._definitions.parts import Parts
 from ..._definitions.sums import Task
 from ..count_table import CountTable
+from ..state import PRED
 from .cell_sums import LabelCountSums
-from .cells import Cells, cells_of, void_segments
+from .cells import Cells, cells_in_blocks, void_segments
+from .count_sums import CountSums, Draws
 from .grid import Grid, grid_for
 from .set_sums import SetCountSums
 
@@ -29,12 +32,16 @@ BATCH = 400_000
 
 @dataclass(frozen=True)
 class Scorecard:
-    """Some metrics, checked against the counts that they are asked of."""
+    """Some metrics, checked against the counts that they are asked of.
+
+    With two `preds`, a baseline and a candidate, it holds only the rows that both have scored.
+    """
 
     table: CountTable
     grid: Grid
     metrics: Sequence[Metric]
     undefined: Undefined
+    preds: tuple[str, ...] = (PRED,)
 
     @classmethod
     def of(
@@ -69,15 +76,37 @@ class Scorecard:
         return cls(table, grid, found, as_undefined(undefined))
 
     @cached_property
+    def cells_in_blocks(self) -> Cells:
+        return cells_in_blocks(self.table, self.grid, self.preds)
+
+    @cached_property
     def cells(self) -> Cells:
-        return cells_of(self.table, self.grid)
+        return self.cells_in_blocks.pooled() if self.table.state.in_blocks else self.cells_in_blocks
+
+    @property
+    def models(self) -> range:
+        """The rows of the cells' codes that hold predictions."""
+        return range(1, len(self.preds) + 1)
+
+    def only(self, metrics: Sequence[Metric]) -> Scorecard:
+        """With other metrics, and the cells that were already worked out."""
+        other = replace(self, metrics=metrics)
+        vars(other).update({k: v for k, v in vars(self).items() if k.startswith("cells")})
+        return other
+
+    def sums(self, cells: Cells, model: int = 1, draws: Draws | None = None) -> CountSums:
+        if self.table.multilabel:
+            return SetCountSums(cells, self.grid, draws)
+        return LabelCountSums(cells, self.grid, model, draws)
 
     @cached_property
     def estimates(self) -> Floats:
+        """The last model's values."""
+        return self.values(self.models[-1])
+
+    def values(self, model: int) -> Floats:
         """A row per metric and a column per segment; NaN where there is no value."""
-        if self.table.multilabel:
-            return self.of_sums(SetCountSums(self.table))
-        values = self.of_cells(self.cells)
+        values = self.of_cells(self.cells, model)
         values[:, void_segments(self.table)] = np.nan
         return values
 
@@ -88,24 +117,20 @@ class Scorecard:
 
     def part_batches(self, task: Task) -> Iterator[tuple[int, Parts[Floats]]]:
         """Runs of segments: the first one's number, and counts with a column per segment."""
-        if self.table.multilabel:
-            yield 0, SetCountSums(self.table).arrays(task)
-            return
         for segments, batch in self.cells.batches(len(self.grid.scale_of(task)), BATCH):
-            yield segments.start, LabelCountSums(batch, self.grid).arrays(task)
+            yield segments.start, self.sums(batch).arrays(task)
 
     def of_cells(self, cells: Cells, model: int = 1) -> Floats:
-        """Like `estimates`, for other cells on the same grid."""
+        """Like `values`, for other cells on the same grid."""
         values = np.empty((len(self.metrics), cells.segments))
         for segments, batch in cells.batches(self.parts_per_segment, BATCH):
-            values[:, segments] = self.of_sums(LabelCountSums(batch, self.grid, model))
+            values[:, segments] = self.of_sums(self.sums(batch, model))
         return values
 
-    def of_sums(self, sums: LabelCountSums | SetCountSums) -> Floats:
+    def of_sums(self, sums: CountSums) -> Floats:
         """A row per metric and a column per group."""
-        # A replicate may have an undefined part where the estimate that it stands for has none.
-        undefined = "exclude" if sums.resampled and self.undefined == "null" else self.undefined
-        results = sums.workspace.select([metric.value(sums, undefined) for metric in self.metrics])
+        metrics = cast(Sequence[ConfusionMetric], self.metrics)
+        results = sums.workspace.select([metric.value(sums, self.undefined) for metric in metrics])
         values = [column.cast(pl.Float64).to_numpy() for column in results]
         return np.array(values).reshape(len(self.metrics), sums.workspace.groups)
 

@@ -99,8 +99,7 @@ def amount(column: Column, role: str, scored: pl.Expr) -> tuple[pl.Expr, Check]:
     def explain(found: float) -> str:
         return (
             f"The {role} column {column.name!r} holds {describe_number(found)} on a scored row; a "
-            f"{role} "
-            "must be finite and not negative. Fill or filter those rows."
+            f"{role} must be finite and not negative. Fill or filter those rows."
         )
 
     return value, Check(pl.when(bad).then(filled), explain)

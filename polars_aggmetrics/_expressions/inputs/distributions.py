@@ -1,4 +1,4 @@
-"""Membership a List, Array or Struct with one entry per label, and checking probabilities."""
+"""Reading a List, Array or Struct with one entry per label, and checking probabilities."""
 
 from __future__ import annotations
 

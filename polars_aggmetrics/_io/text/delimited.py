@@ -1,8 +1,8 @@
 """The wanted cells of a CSV or TSV file, as text.
 
 Polars reads each block of lines in which every line is plainly one row. Any other block goes
-through
-Python's `csv`, which takes a quote inside a cell as text and tells which lines a record spans.
+through Python's `csv`, which takes a quote inside a cell as text and tells which lines a record
+spans.
 """
 
 from __future__ import annotations
@@ -48,7 +48,10 @@ class DelimitedFile:
     def __init__(self, path: str, first: str, blocks: Iterator[str], wanted: Wanted) -> None:
         top = "".join(islice(io.StringIO(first), MOST_TITLE_ROWS))
         rows = (
-            row for each in SEPARATORS if each in top or each == "," for row in rows_of(top, each)
+            row
+            for each in f"{SEPARATORS} "
+            if each in top or each == ","
+            for row in rows_of(top, each)
         )
         header = find_header(rows, wanted.roles)
         body = "".join(first.split("\n", header.line)[header.line :])
@@ -122,19 +125,21 @@ class DelimitedFile:
                 if len(spanned) > 1 or (cells and cells[-1].endswith("\n")):
                     self._check_line_breaks(spanned, cells)
                 if len(cells) != self._width:
-                    cells = self._fitted(cells)
+                    cells = self._fitted(cells, spanned[0])
                 self._rows.add(cells)
                 self._line += len(spanned)
                 spanned.clear()
         except csv.Error as error:
             raise self._stray_quote(f"is not closed rightly ({error})") from None
 
-    def _fitted(self, cells: list[str]) -> list[str]:
+    def _fitted(self, cells: list[str], line: str) -> list[str]:
+        if len(cells) < self._width == line.count(self.separator) + 1:
+            raise self._stray_quote("joins cells, and leaves the row shorter than the header")
         if extra := next(filter(str.strip, cells[self._width :]), None):
             raise AggMetricsError(
                 f"Line {self._line + 1:,} of {self.path!r} has more cells than its header; the "
-                f"extra "
-                f"one is {extra[:80]!r}. Put quotes around values that hold {self.separator!r}."
+                f"extra one is {extra[:80]!r}. Put quotes around values that hold "
+                f"{self.separator!r}."
             )
         return cells + [""] * (self._width - len(cells))
 

@@ -45,8 +45,11 @@ def find_header(rows: Iterable[Header], wanted: Collection[str]) -> Header:
     """The first row that names most of what is wanted, else the first widest row."""
     names = set(map(plain, wanted))
 
-    def merit(row: Header) -> tuple[int, int, int]:
-        return len(names & set(map(plain, row.cells))), sum(map(bool, row.cells)), -row.line
+    def merit(row: Header) -> tuple[int, bool, int, int]:
+        named = len(names & set(map(plain, row.cells)))
+        by_spaces = row.separator == " "  # as R writes, but as any title is too
+        whole = not by_spaces or named == len(names)
+        return named * whole, not by_spaces, sum(map(bool, row.cells)), -row.line
 
     return max(rows, key=merit, default=Header([], 0))
 

@@ -1,0 +1,70 @@
+"""The one way from a scorecard to its metrics' spreads."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ..._counts.scoring.scorecard import Scorecard
+from ..._definitions.arguments import probability, whole_number
+from ..._definitions.arrays import Floats
+from ..._definitions.errors import AggMetricsError
+from ..._definitions.metrics import Metric, per_row
+from .formulas import Formulas
+from .means import metric_terms, spread_of_terms
+from .spread import Spread
+
+
+def spreads(card: Scorecard, level: float, seed: int) -> list[Spread]:
+    """One per metric: of the card's model or, if it has two, of the candidate less the baseline."""
+    level, rng = (
+        probability("ci", level),
+        np.random.default_rng(whole_number("seed", seed, least=0)),
+    )
+    if card.table.multilabel and not card.table.state.clustered:
+        raise AggMetricsError(
+            "These multilabel counts do not record which labels share a row, so they cannot be "
+            "resampled. Count with `cluster`, naming an entity or just the row's ID."
+        )
+    formulas = [metric for metric in card.metrics if metric.loss is None]
+    of_formulas = iter(Formulas(card.only(formulas), level, rng).spreads() if formulas else ())
+    found = []
+    for metric in card.metrics:
+        spread = next(of_formulas) if metric.loss is None else _of_mean(card, metric, level)
+        least, most = metric.bounds
+        if len(card.preds) == 2:
+            found.append(replace(spread, bounds=(least - most, most - least), is_difference=True))
+        else:
+            found.append(replace(spread, bounds=_reachable(card, metric)))
+    return found
+
+
+def _of_mean(card: Scorecard, metric: Any, level: float) -> Spread:
+    *baseline, estimate = (card.only([per_row(metric)]).values(model)[0] for model in card.models)
+    terms = metric_terms(card, metric)
+    spread = spread_of_terms(terms, estimate - baseline[0] if baseline else estimate, level)
+    return spread.times(terms.cells.total(terms.cells.weight)) if metric.is_total else spread
+
+
+def _reachable(card: Scorecard, metric: Metric) -> tuple[float, float]:
+    """The metric's bounds. A cost is not negative unless a price is."""
+    prices = card.grid.prices
+    if metric.priced and prices is not None and not (prices < 0).any():
+        return 0, math.inf
+    return metric.bounds
+
+
+def intervals(card: Scorecard, level: float, seed: int) -> tuple[Floats, Floats]:
+    """The low and high ends for each of the card's estimates."""
+    ends = np.array([spread.ends() for spread in spreads(card, level, seed)])
+    low, high = ends.reshape(len(card.metrics), 2, card.table.segments.height).swapaxes(0, 1)
+    return np.minimum(low, card.estimates), np.maximum(high, card.estimates)
+
+
+def scores(card: Scorecard, level: float | None, seed: int) -> pl.DataFrame:
+    """The scorecard's frame, with intervals if there is a level."""
+    return card.frame() if level is None else card.frame(*intervals(card, level, seed))

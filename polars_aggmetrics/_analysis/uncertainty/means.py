@@ -1,0 +1,167 @@
+"""The spread of a mean, which needs no draws.
+
+It is that of the Bayesian bootstrap, whose cumulants follow from sums. Each end gets a part of a
+pseudo-row with the most extreme loss, so that an error that was not seen is not taken to be cheap.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from ..._counts.scoring.cell_sums import LabelCountSums
+from ..._counts.scoring.cells import Cells
+from ..._counts.scoring.grid import Grid
+from ..._counts.scoring.scorecard import Scorecard
+from ..._definitions.arrays import Floats, ratio
+from ..._definitions.metrics import MatrixMetric
+from ..._definitions.sums import Loss, Rows
+from .clusters import Jackknife, by_block, loose_rows
+from .spread import Curve, Spread
+
+ADVERSE_ROWS = 0.65
+"""Jeffreys' half row leaves rates just above zero covered in only 90% of logs."""
+OPPOSITE_ROWS = 0.5
+"""At the other extreme, for shares only."""
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What each cell's rows add to a mean's error.
+
+    A row adds its share of the segment's weight times its loss less the mean.
+
+    Attributes:
+        cells: The cells.
+        first, second, third: Per cell, the sums of that term, its square and its cube.
+        least, most: Per segment, how far below and above the mean a row's loss can be.
+        is_share: Whether the loss is 0 or 1.
+        blocks_only: Whether `second` and `third` are unknown, so that only blocks can tell.
+    """
+
+    cells: Cells
+    first: Floats
+    second: Floats
+    third: Floats
+    least: Floats
+    most: Floats
+    is_share: bool = False
+    blocks_only: bool = False
+
+
+def loss_terms(
+    cells: Cells, price: Floats, fee: Floats | float, least: Floats, most: Floats
+) -> Terms:
+    """For a loss of `stake * price + fee` that lies between `least` and `most`."""
+    weight = cells.total(cells.weight)
+    mean = ratio(cells.total(price * cells.stake + fee * cells.weight), weight)
+    whole, offset = weight[cells.segment], fee - mean[cells.segment]
+    first = (price * cells.stake + offset * cells.weight) / whole
+    second = (
+        price**2 * cells.stake_sq + 2 * price * offset * cells.cross + offset**2 * cells.weight_sq
+    )
+    second = np.maximum(second, 0) / whole**2
+    # Cubes are not stored. Within a cell, stakes are taken to have a gamma distribution.
+    rows = ratio(cells.weight**2, cells.weight_sq)
+    each = ratio(first, rows)
+    within = np.maximum(ratio(second, rows) - each**2, 0)
+    of_stakes = np.maximum(price**2 * (cells.stake_sq - ratio(cells.cross**2, cells.weight_sq)), 0)
+    skewed = (
+        2 * np.sign(price) * ratio((of_stakes / whole**2) ** 2, abs(price) * cells.stake / whole)
+    )
+    third = rows * (each**3 + 3 * each * within) + skewed
+    return Terms(cells, first, second, third, least - mean, most - mean)
+
+
+def metric_terms(card: Scorecard, metric: MatrixMetric) -> Terms:
+    """Of the card's model or, if it has two, of the candidate less the baseline."""
+    cells, grid, loss = card.cells_in_blocks, card.grid, metric.loss
+    assert loss
+    if card.table.multilabel:
+        cells = cells.take(cells.codes[0] == len(grid.scale))
+        prices, fees, extremes = [(cells.codes[1] == 0) * 1.0], [0.0], np.array([[[0.0, 1.0]]])
+    else:
+        cells = cells if metric.priced else cells.unstaked()
+        prices = [LabelCountSums(cells, grid, model).per_cell(loss) for model in card.models]
+        fees = [0.0 for _ in prices]
+        extremes = _extreme_prices(cells, grid) if metric.priced else _extreme_losses(grid, loss)
+    least, most = np.fmin.reduce(extremes, -1), np.fmax.reduce(extremes, -1)
+    if len(prices) == 1:
+        ends = np.fmin.reduce(least, -1), np.fmax.reduce(most, -1)
+        return replace(
+            loss_terms(cells, prices[0], fees[0], *ends), is_share=metric.bounds == (0, 1)
+        )
+    widest = np.fmax.reduce(most - least, -1)
+    return loss_terms(cells, prices[1] - prices[0], fees[1] - fees[0], -widest, widest)
+
+
+def _extreme_losses(grid: Grid, loss: Loss) -> Floats:
+    """The loss between the ends of the scale, by truth and prediction."""
+    top = max(int(grid.steps.max(initial=0)), 1)  # a lone class needs another to be wrong with
+    corners = pl.DataFrame({"truth": [0, 0, top, top], "pred": [0, top, 0, top]})
+    losses = corners.select(loss(Rows(pl.col("truth"), pl.col("pred"))).cast(pl.Float64))
+    return losses.to_numpy().reshape(1, 2, 2)
+
+
+def _extreme_prices(cells: Cells, grid: Grid) -> Floats:
+    """Per segment and true class, the least and the most that its dearest row could cost."""
+    assert grid.prices is not None
+    stake = cells.high_stake()
+    ends = [each.reduce(grid.prices, 1, initial=np.nan) for each in (np.fmin, np.fmax)]
+    distinct = np.unique(np.nan_to_num(np.column_stack(ends), nan=np.inf), axis=0)
+    priced = distinct[np.isfinite(distinct[:, 0])]
+    return stake[:, None, None] * (priced if len(priced) else np.zeros((1, 2)))
+
+
+def design_effect(terms: Terms, level: float) -> tuple[Floats, Floats]:
+    """The factor that clusters put on each segment's variance, and its degrees of freedom."""
+    cells = terms.cells
+    if not (cells.block >= 0).any():
+        return np.ones(cells.segments), np.full(cells.segments, np.inf)
+    loose = cells.total(terms.second * (cells.block < 0))
+    variances = cells.total(terms.second), loose, cells.effective_rows(), loose_rows(cells)
+    return jackknife_of(terms).effect(*variances, level)
+
+
+def jackknife_of(terms: Terms) -> Jackknife:
+    cells = terms.cells
+    weight, first = (
+        by_block(cells.segments, cells.segment, cells.block, each)
+        for each in (cells.weight, terms.first)
+    )
+    rest = 1 - ratio(weight, weight.sum(1, keepdims=True))
+    return Jackknife.of(ratio(first, rest * (rest > 1e-12))[:, :-1], weight[:, :-1] > 0)
+
+
+def spread_of_terms(terms: Terms, estimate: Floats, level: float) -> Spread:
+    cells = terms.cells
+    rows, second, third = (
+        cells.effective_rows(),
+        cells.total(terms.second),
+        cells.total(terms.third),
+    )
+    effect, freedom = design_effect(terms, level)
+    heaviest = ratio(cells.heavy_row(), cells.total(cells.weight)) * effect
+    per_row, second, third = ratio(effect, rows), second * effect, third * effect**2
+
+    def curve(adverse: Floats, opposite: Floats) -> Curve:
+        pseudo = [(ADVERSE_ROWS, adverse), *([(OPPOSITE_ROWS, opposite)] if terms.is_share else [])]
+        added = sum(count for count, _ in pseudo)
+        total = 1 + added * heaviest
+        shift = sum(count * heaviest * loss for count, loss in pseudo) / total
+        squares = second + shift**2 * per_row
+        cubes = third - 3 * shift * second * per_row - shift**3 * per_row**2
+        for count, loss in pseudo:
+            squares = squares + count * (heaviest * (loss - shift)) ** 2
+            cubes = cubes + count * (heaviest * (loss - shift)) ** 3
+        one_row = (per_row + added * heaviest**2) / total**2
+        return Curve(
+            estimate + shift,
+            squares / total**2 / (1 + one_row),
+            2 * cubes / total**3 / (1 + one_row) / (1 + 2 * one_row),
+        )
+
+    low, high = curve(terms.least, terms.most), curve(terms.most, terms.least)
+    return Spread(estimate, low, high, rows / effect, freedom, level)

@@ -1,0 +1,89 @@
+"""Dealing entities to a fixed number of blocks, so that memory does not follow their number.
+
+Stored counts depend on this hash, which Polars' own may not be. It must never change.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from .._definitions.errors import AggMetricsError
+from .._expressions.planning import Column
+from .request import Request
+from .state import BLOCK
+from .summing import resolve
+
+_Words = NDArray[np.uint64]
+_GOLDEN, _STIR = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xBF58476D1CE4E5B9)
+_LEADING_BYTES = np.array([2 ** (8 * size) - 1 for size in range(9)], np.uint64)
+
+
+def block_keys(frame: pl.LazyFrame, request: Request) -> list[pl.Expr]:
+    """The key `BLOCK`, if the counts are to have it."""
+    if not request.state.in_blocks:
+        return []
+    blocks = [] if request.cluster is None else [_blocks(resolve(frame, request.cluster))]
+    if request.state.has_row_blocks:
+        blocks.append(_blocks(Column(pl.row_index(), pl.Int64(), "")))
+    return [pl.coalesce(blocks).alias(BLOCK)]
+
+
+def _blocks(entity: Column) -> pl.Expr:
+    if isinstance(entity.dtype, pl.List | pl.Array | pl.Object):
+        raise AggMetricsError(
+            f"The cluster column {entity.name!r} has dtype {entity.dtype}; it must name one entity "
+            "per row, as an ID or a date does."
+        )
+    return entity.expr.map_batches(_block_of, pl.Int8, is_elementwise=True)
+
+
+def _block_of(entities: pl.Series) -> pl.Series:
+    """A whole number lands alike in any dtype and as text. All else lands by its text."""
+    if entities.dtype.is_float():
+        entities = entities.cast(pl.Float64).fill_nan(None)
+    elif not entities.dtype.is_integer():
+        entities = _as_text(entities)
+    whole = entities.cast(pl.Int64, strict=False)
+    if entities.dtype.is_float():
+        whole = whole.set(whole.ne_missing(entities), None)
+    words = whole.fill_null(0).to_numpy().view(np.uint64)
+    if whole.null_count() > entities.null_count():
+        words = np.where(whole.is_null().to_numpy(), _text_hashes(_as_text(entities)), words)
+    blocks = pl.Series((_stirred(words) >> np.uint64(58)).astype(np.int8))
+    return blocks.set(entities.is_null(), None) if entities.has_nulls() else blocks
+
+
+def _as_text(entities: pl.Series) -> pl.Series:
+    if isinstance(entities.dtype, pl.Struct):
+        return entities.struct.json_encode()
+    if isinstance(entities.dtype, pl.Datetime | pl.Duration):  # the same instant in any unit
+        return entities.dt.cast_time_unit("us").to_physical().cast(pl.String)
+    if entities.dtype == pl.Binary:
+        return entities.bin.encode("hex")
+    return entities.cast(pl.String)
+
+
+def _stirred(words: _Words) -> _Words:
+    mixed = words * _GOLDEN
+    mixed ^= mixed >> np.uint64(32)
+    mixed *= _STIR
+    return mixed
+
+
+def _text_hashes(texts: pl.Series) -> _Words:
+    """Of the UTF-8 bytes, eight at a time."""
+    array = texts.fill_null("").rechunk().to_arrow(compat_level=pl.CompatLevel.oldest())
+    _, offsets, data = array.buffers()
+    bounds = np.frombuffer(offsets, np.int64)[array.offset :][: len(array) + 1]
+    padded = bytes(data or b"") + bytes(8)
+    word_at: _Words = np.ndarray(len(padded) - 7, "<u8", padded, strides=(1,))
+    place, left = bounds[:-1], np.diff(bounds)
+    hashes, unfinished = left.astype(np.uint64), np.arange(len(left))
+    while len(unfinished):
+        word = word_at[place] & _LEADING_BYTES[np.minimum(left, 8)]
+        hashes[unfinished] = _stirred(hashes[unfinished] ^ word)
+        longer = left > 8
+        unfinished, place, left = unfinished[longer], place[longer] + 8, left[longer] - 8
+    return hashes
