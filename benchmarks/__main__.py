@@ -15,6 +15,7 @@ SUITES = [
     "analysis",
     "coverage",
     "verdicts",
+    "scores",
     "predictions",
     "command",
     "growth",

@@ -36,6 +36,27 @@ def coverage(
     return pl.DataFrame(found, ["metric", "covered", "width", "against_normal"], orient="row")
 
 
+def paired_coverage(
+    rng: np.random.Generator, classes: int, rows: int, logs: int
+) -> tuple[float, float]:
+    """Of the gain in macro F1 by a model that mends some errors: coverage and width."""
+    joint, mended = random_confusion(rng, classes, rare=True), rng.uniform(0, 0.4, classes)
+    better = joint * (1 - mended[:, None]) + np.diag(joint.sum(1) * mended)
+    before, after = (true_values(each, ["macro_f1"], None)["macro_f1"] for each in (joint, better))
+    log = drawn(rng, joint, rows, logs)
+    new = np.where(rng.random(log.height) < mended[log["truth"]], log["truth"], log["pred"])
+    counts = am.count(
+        log.with_columns(new=new),
+        truth="truth",
+        pred="new",
+        baseline="pred",
+        by="log",
+        labels=range(classes),
+    )
+    found = counts.compare(metrics="macro_f1").rename({"low": "gain_low", "high": "gain_high"})
+    return covered(found, "gain", after - before), (found["gain_high"] - found["gain_low"]).median()
+
+
 def dear_error(rng: np.random.Generator, classes: int, rows: int, logs: int) -> tuple[float, ...]:
     """One error costs 1,000 and has a rate of 0.2%: coverage, width, and wrong passes."""
     prices = 1 - np.eye(classes)
@@ -103,6 +124,14 @@ def run(data: Data) -> None:
                     f"x normal (most {ratios.max():.2f})",
                     most=1.15,
                 )
+    for (classes, some), rows in itertools.product(sizes, (30, 200, 2_000)):
+        share, width = paired_coverage(rng, classes, rows, some)
+        report(
+            f"paired macro F1, {classes} classes, {rows:,} rows",
+            100 * share,
+            f"% (width {width:.2f})",
+            least=92,
+        )
     for classes, rows in itertools.product((3, 20), (30, 200, 2_000, 5_000)):
         share, width, passes = dear_error(rng, classes, rows, 2 * logs)
         report(

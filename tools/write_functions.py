@@ -38,7 +38,8 @@ KEYWORDS = {
     "weighting": '`"linear"` or `"quadratic"`, to price a disagreement by its steps.',
     "k": "How many of the likeliest labels count.",
     "bins": "The number of equal bins from 0 to 1.",
-    "cutoffs": "The scores from which the positive class is predicted.",
+    "cutoffs": "The scores from which the positive class is predicted; by default, every one.",
+    "metric": 'A name such as `"macro_f1"`, `"recall[>2]"` or `"roc_auc"`, or a measure.',
 }
 """What each argument means, unless a method's own `Args` says otherwise."""
 

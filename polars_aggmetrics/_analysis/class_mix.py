@@ -7,32 +7,28 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Literal, TypeAlias
 
-import numpy as np
 import polars as pl
 
 from .._counts.aligning import side_by_side
 from .._counts.count_table import CountTable
-from .._counts.scoring.cells import Cells, joined
 from .._counts.scoring.scorecard import Scorecard, nullable
-from .._counts.state import ROWS, SCORED, TRUTH, WEIGHT, WEIGHT_SQ
+from .._counts.state import PRED, ROWS, SCORED, TRUTH, WEIGHT, WEIGHT_SQ
 from .._definitions.arguments import finite_number, one_of
-from .._definitions.arrays import Floats
 from .._definitions.costs import Costs
 from .._definitions.errors import AggMetricsError
 from .._definitions.labels import Label, as_label
 from .._definitions.names import MetricSpec
 from .._definitions.wording import preview
 
+_FACTOR = "_factor"
 Prior: TypeAlias = Mapping[Any, float] | Literal["uniform", "pooled"]
 
 
 def under_prior(table: CountTable, prior: Prior) -> CountTable:
     """Each segment keeps its total weight, shared among the true classes as the prior says."""
     table.check_single_label("under_prior")
-    frame, state = table.frame, replace(table.state, weighted=True)
-    if not table.state.weighted:
-        rows = (pl.col(ROWS) * SCORED).cast(pl.Float64)
-        frame = frame.with_columns(rows.alias(WEIGHT), rows.alias(WEIGHT_SQ))
+    table = _as_weighted(table)
+    frame = table.frame
     weight = pl.col(WEIGHT).fill_nan(0) * SCORED
     pooled = frame.group_by(TRUTH).agg(weight.sum()).filter(pl.col(WEIGHT) > 0)
     shares = _shares(table, prior, dict(pooled.rows()))
@@ -52,10 +48,34 @@ def under_prior(table: CountTable, prior: Prior) -> CountTable:
         .then(share * of_segment / of_class)
         .otherwise(0.0)
     )
-    reweighted = frame.with_columns(
-        pl.col(each.name) * factor**each.weight_power for each in state.sums if each.weight_power
+    return _reweighted(
+        table, frame.select(*table.keys, TRUTH, factor.alias(_FACTOR)).unique([*table.keys, TRUTH])
     )
-    return replace(table, state=state).with_cells(reweighted, table.keys)
+
+
+def _as_weighted(table: CountTable) -> CountTable:
+    if table.state.weighted:
+        return table
+
+    def with_weights(frame: pl.DataFrame) -> pl.DataFrame:
+        rows = (pl.col(ROWS) * (SCORED if PRED in frame else True)).cast(pl.Float64)
+        return frame.with_columns(rows.alias(WEIGHT), rows.alias(WEIGHT_SQ))
+
+    return table.changed(with_weights, state=replace(table.state, weighted=True))
+
+
+def _reweighted(table: CountTable, factors: pl.DataFrame) -> CountTable:
+    """With each row's weight multiplied by the factor of its segment and true class, else by 0."""
+
+    def scaled(frame: pl.DataFrame) -> pl.DataFrame:
+        factor = pl.col(_FACTOR).fill_null(0)
+        return frame.join(factors, [*table.keys, TRUTH], "left", nulls_equal=True).with_columns(
+            pl.col(each.name) * factor**each.weight_power
+            for each in table.state.sums
+            if each.weight_power and each.name in frame
+        )
+
+    return table.changed(scaled).pooled()
 
 
 def _shares(table: CountTable, prior: Prior, pooled: Mapping[Label, float]) -> dict[Label, float]:
@@ -87,10 +107,9 @@ def explain_change(
     current, reference = side_by_side(current, reference, "compare")
     now = Scorecard.of(current, [metric], costs)
     then = replace(now, table=reference)
-    size = len(now.grid.scale)
     before, after = then.estimates[0], now.estimates[0]
-    new_mix = now.of_cells(_with_mix(then.cells, now.cells, size))[0]
-    new_model = now.of_cells(_with_mix(now.cells, then.cells, size))[0]
+    new_mix = replace(now, table=_with_mix(reference, current)).estimates[0]
+    new_model = replace(now, table=_with_mix(current, reference)).estimates[0]
     columns = {
         "reference": before,
         "current": after,
@@ -101,15 +120,19 @@ def explain_change(
     return current.keyed(pl.DataFrame([nullable(name, values) for name, values in columns.items()]))
 
 
-def _with_mix(model: Cells, mix: Cells, size: int) -> Cells:
+def _with_mix(model: CountTable, mix: CountTable) -> CountTable:
     """How `model` treats each true class, with as much of each class as `mix` has.
 
     Of a class that `model` never met, nothing says that it would be treated differently.
     """
-    keys = [cells.segment * size + cells.codes[0] for cells in (model, mix)]
-    classes, index = np.unique(np.concatenate(keys), return_inverse=True)
-    of_model, of_mix = np.split(index, [len(model)])
-    has: Floats = np.bincount(of_model, model.weight, len(classes)).astype(np.float64)
-    wants = np.bincount(of_mix, mix.weight, len(classes))
-    rescaled = model.scaled(wants[of_model] / has[of_model])
-    return joined(rescaled.take(rescaled.weight > 0), mix.take(has[of_mix] == 0))
+    model, mix = _as_weighted(model), _as_weighted(mix)
+    classes = [*model.keys, TRUTH]
+    has, wants = (
+        table.frame.filter(SCORED).group_by(classes).agg(pl.col(WEIGHT).sum().alias(name))
+        for table, name in ((model, "_has"), (mix, "_wants"))
+    )
+    both = wants.join(has, classes, "left", nulls_equal=True)
+    met = pl.col("_has").fill_null(0) > 0
+    own = both.select(*classes, pl.when(met).then(pl.col("_wants") / pl.col("_has")).alias(_FACTOR))
+    borrowed = both.select(*classes, (~met).cast(pl.Float64).alias(_FACTOR))
+    return _reweighted(model, own).stacked([_reweighted(mix, borrowed)])

@@ -72,12 +72,16 @@ class Comparison:
         card = self.candidate
         if len(card.preds) == 1:
             return pl.repeat(None, card.estimates.size, dtype=DOMINANCE, eager=True)
-        ordinal = [metric.by_thresholds for metric in card.metrics]
+        ordinal = [metric.by_thresholds and metric.needs == "confusion" for metric in card.metrics]
         found = {
             each: ordinal_dominance(card, card.cells) if each else multiclass_dominance(card.cells)
             for each in set(ordinal)
         }
-        return pl.concat([found[each] for each in ordinal])
+        none = pl.repeat(None, card.cells.segments, dtype=DOMINANCE, eager=True)
+        pairs = zip(card.metrics, ordinal, strict=True)
+        return pl.concat(
+            [found[each] if metric.needs == "confusion" else none for metric, each in pairs]
+        )
 
 
 def paired(card: Scorecard, level: float, seed: int) -> Comparison:
@@ -88,6 +92,7 @@ def paired(card: Scorecard, level: float, seed: int) -> Comparison:
         )
     _check_some(card)
     both = replace(card, preds=(BASELINE, PRED))
+    both.check()
     return Comparison(both, both, spreads(both, level, seed), _paired_sizes(card.table))
 
 

@@ -6,65 +6,63 @@ the whole table. The test is then about a mean, whatever the metric.
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 
+from .._counts.pooling import regrouped
 from .._counts.scoring.cell_sums import LabelCountSums
+from .._counts.scoring.cells import Cells
 from .._counts.scoring.scorecard import BATCH, Scorecard
 from .._counts.state import BLOCKS
-from .._definitions.arrays import Floats, ratio
+from .._definitions.arrays import Floats, Ints, ratio
 from .._definitions.errors import AggMetricsError
+from .._definitions.probabilities import ProbabilityMetric
+from .._definitions.rank_metrics import RankMetric
 from .mean_tail import MeanTail
 from .statistics import normal_tail
 from .uncertainty.clusters import Jackknife, by_block
-from .uncertainty.spread import with_student_tail
+from .uncertainty.means import loss_terms
+from .uncertainty.scores import probability_terms, rank_terms
+from .uncertainty.spread import Curve, with_student_tail
 
 _MOST_PAIRS = 20_000
 _LEVEL = 0.95
 
 
-class SliceEvidence:
+class SliceEvidence(ABC):
     """The test for a scorecard's only metric.
 
     Attributes:
-        cells: The cells, in their blocks.
-        pooled: The cells of all segments together.
-        pair: Each cell's place among those.
         sums: Per segment: weight, squared weight, loss beyond the pooled mean, and its square.
             With clusters, the weight and that loss of each block follow.
     """
 
-    def __init__(self, card: Scorecard) -> None:
-        self.card, cells = card, card.cells_in_blocks
-        if not card.metrics[0].priced:
-            cells = cells.unstaked()
-        self.cells = cells
-        together = replace(cells, segments=1, segment=np.zeros_like(cells.segment))
-        self.pooled, self.pair = together.pooled(), together.ranks()
-        losses = self._losses() * (-1 if card.metrics[0].greater_is_better else 1)
-        self._shares = ratio(self.pooled.weight, self.pooled.weight.sum())
-        self._values = losses * ratio(self.pooled.stake, self.pooled.weight)
-        loss, mean = losses[self.pair], self._values @ self._shares
-        excess = loss * cells.stake - mean * cells.weight
-        squares = (
-            loss**2 * cells.stake_sq - 2 * mean * loss * cells.cross + mean**2 * cells.weight_sq
+    def __init__(self, card: Scorecard, cells: Cells, excess: Floats, squares: Floats) -> None:
+        self.card = card
+        self.sums = np.array(
+            [cells.total(each) for each in (cells.weight, cells.weight_sq, excess, squares)]
         )
-        each = (cells.weight, cells.weight_sq, excess, squares)
-        self.sums = np.array([cells.total(values) for values in each])
         if card.table.state.clustered:
             blocks = (
                 by_block(cells.segments, cells.segment, cells.block, v)[:, :-1]
                 for v in (cells.weight, excess)
             )
             self.sums = np.vstack([self.sums, *(each.T for each in blocks)])
-        self._high, self._low = (MeanTail(sign * self._values, self._shares) for sign in (1, -1))
         self._whole = self.sums.sum(1, keepdims=True)
-        units = ratio(cells.stake_sq, cells.stake), ratio(cells.weight_sq, cells.weight)
-        self._uneven = any(len(unit) and np.ptp(unit) > 1e-9 * unit.max() for unit in units)
-        # Stakes that vary within a cell make a row say less than the cell means suggest.
-        between = (self._values - mean) ** 2 @ self._shares
-        self._worth = min(1.0, float(ratio(between * self._whole[1], self._whole[3])[0]))
+        self._uneven, self._worth = True, 1.0
+
+    @abstractmethod
+    def inside_and_outside(self, member: Ints, slices: int) -> tuple[Floats, Floats]:
+        """The metric of some slices and of the rest of each. `member` gives each segment's slice,
+        or `slices` for none.
+        """
+
+    @abstractmethod
+    def _tail(self, sign: int, mean: Floats, rows: Floats, exact_rows: Ints) -> Floats:
+        """The chance of that mean excess, or its opposite, in a random sample of that size."""
 
     def strength(self, sums: Floats) -> Floats:
         """A z-like score that orders slices whose p-values have all underflowed."""
@@ -79,15 +77,10 @@ class SliceEvidence:
         effect, freedom = self._design_effect(sums, rest)
         # The smaller side is the one whose mean can stray, and whose skew matters.
         p = np.ones(len(excess))
-        for tail, side, chosen in (
-            (self._high, sums, share <= 0.5),
-            (self._low, rest, share > 0.5),
-        ):
+        for sign, side, chosen in ((1, sums, share <= 0.5), (-1, rest, share > 0.5)):
             mean, rows = self._standing(side[:, chosen], excess[chosen])
-            p[chosen] = tail.bound(mean, rows / effect[chosen])
-            if not self._uneven and self._worth > 1 - 1e-9:
-                count = np.rint(ratio(side[0] ** 2, side[1]) * (effect == 1))[chosen]
-                p[chosen] = np.minimum(p[chosen], tail.exact(mean, count.astype(np.int64)))
+            count = np.rint(ratio(side[0] ** 2, side[1]) * (effect == 1))[chosen].astype(np.int64)
+            p[chosen] = self._tail(sign, mean, rows / effect[chosen], count)
         if self._uneven:
             # The tails of weights and stakes are unknown, so one large row must not carry a
             # finding.
@@ -135,11 +128,62 @@ class SliceEvidence:
         outside = 1 - ratio(sums[0], self._whole[0])
         return ratio(excess, sums[0]), ratio(sums[0] ** 2, sums[1] * outside) * self._worth
 
-    def _losses(self) -> Floats:
-        card, pooled = self.card, self.pooled
+
+class CellEvidence(SliceEvidence):
+    """For a metric of the confusion, whose losses have a known distribution."""
+
+    def __init__(self, card: Scorecard) -> None:
+        metric = card.metrics[0]
+        self._cells = cells = (
+            card.cells_in_blocks if metric.priced else card.cells_in_blocks.unstaked()
+        )
+        together = replace(cells, segments=1, segment=np.zeros_like(cells.segment))
+        self._pooled, self._pair = pooled, pair = together.pooled(), together.ranks()
+        price, fee = self._losses(card) * (-1 if metric.greater_is_better else 1)
+        shares = ratio(pooled.weight, pooled.weight.sum())
+        values = price * ratio(pooled.stake, pooled.weight) + fee
+        terms = loss_terms(together, price[pair], fee[pair], np.zeros(1), np.zeros(1))
+        weight = cells.weight.sum()
+        super().__init__(card, cells, terms.first * weight, terms.second * weight**2)
+        self._tails = {sign: MeanTail(sign * values, shares) for sign in (1, -1)}
+        units = ratio(cells.stake_sq, cells.stake), ratio(cells.weight_sq, cells.weight)
+        self._uneven = any(len(unit) and np.ptp(unit) > 1e-9 * unit.max() for unit in units)
+        # Stakes that vary within a cell make a row say less than the cell means suggest.
+        between = (values - values @ shares) ** 2 @ shares
+        self._worth = min(1.0, float(ratio(between * self._whole[1], self._whole[3])[0]))
+
+    def inside_and_outside(self, member: Ints, slices: int) -> tuple[Floats, Floats]:
+        card, cells, pairs = self.card, self._cells, len(self._pooled)
+        values = np.empty((2, slices))
+        step = max(1, BATCH // (pairs + card.parts_per_segment + 1))
+        for first in range(0, slices, step):
+            count = min(step, slices - first)
+            row = np.where((first <= member) & (member < first + count), member - first, count)
+            place = row[cells.segment] * pairs + self._pair
+            sums = (
+                np.bincount(place, each, (count + 1) * pairs).reshape(-1, pairs)
+                for each in (cells.weight, cells.stake)
+            )
+            # Where a slice has all of a cell, the rest is exactly zero: the other terms are.
+            weight, stake = (np.vstack([each[:-1], each.sum(0) - each[:-1]]) for each in sums)
+            found = card.of_sums(card.sums(self._pooled, draws=(weight, stake)))
+            values[:, first : first + count] = found.reshape(2, count)
+        return values[0], values[1]
+
+    def _tail(self, sign: int, mean: Floats, rows: Floats, exact_rows: Ints) -> Floats:
+        bound = self._tails[sign].bound(mean, rows)
+        if self._uneven or self._worth < 1 - 1e-9:
+            return bound
+        return np.minimum(bound, self._tails[sign].exact(mean, exact_rows))
+
+    def _losses(self, card: Scorecard) -> Floats:
+        """Each pooled cell's loss per unit of stake, and its fixed loss."""
+        pooled = self._pooled
         metric = card.metrics[0]
         if metric.loss is not None:
-            return LabelCountSums(pooled, card.grid).per_cell(metric.loss)
+            return np.array(
+                [LabelCountSums(pooled, card.grid).per_cell(metric.loss), np.zeros(len(pooled))]
+            )
         if len(pooled) > _MOST_PAIRS:
             raise AggMetricsError(
                 f"`slices` on {metric.name} takes up to {_MOST_PAIRS:,} distinct pairs of truth "
@@ -153,6 +197,51 @@ class SliceEvidence:
             some = np.arange(first, min(first + step, len(pooled)))
             weights = np.tile(pooled.weight, (len(some), 1))
             weights[np.arange(len(some)), some] += nudge[some]
-            after = card.of_sums(LabelCountSums(pooled, card.grid, draws=(weights, weights)))[0]
+            stakes = weights * (pooled.stake / pooled.weight)
+            after = card.of_sums(LabelCountSums(pooled, card.grid, draws=(weights, stakes)))[0]
             influence[some] = (after - before) / nudge[some]
-        return np.where(np.isfinite(influence), influence * pooled.weight.sum(), 0)
+        influence = np.where(np.isfinite(influence), influence * pooled.weight.sum(), 0)
+        return np.array([np.zeros(len(pooled)), influence])
+
+
+class ScoreEvidence(SliceEvidence):
+    """For a metric of scores, of whose losses only the first three moments are known."""
+
+    def __init__(self, card: Scorecard, metric: RankMetric | ProbabilityMetric) -> None:
+        if isinstance(metric, RankMetric):
+            terms, segment = rank_terms(replace(card.histograms(1), together=True), metric)
+        else:
+            own = card.loss_cells(metric, 1)
+            together = replace(own, segments=1, segment=0 * own.segment)
+            terms, segment = probability_terms(together, metric), own.segment
+        cells = replace(terms.cells, segments=card.table.segments.height, segment=segment)
+        weight = cells.weight.sum() * (-1 if metric.greater_is_better else 1)
+        super().__init__(card, cells, terms.first * weight, terms.second * weight**2)
+        rows = terms.cells.effective_rows()[0]
+        self._variance = terms.second.sum() * rows
+        self._third = terms.third.sum() * rows**2 * np.sign(weight)
+
+    def inside_and_outside(self, member: Ints, slices: int) -> tuple[Floats, Floats]:
+        tables = (
+            regrouped(self.card.table, pl.DataFrame({"outside": member != at}))
+            for at in range(slices)
+        )
+        inside, outside = np.reshape(
+            [replace(self.card, table=each).estimates[0] for each in tables], (-1, 2)
+        ).T
+        return inside, outside
+
+    def _tail(self, sign: int, mean: Floats, rows: Floats, exact_rows: Ints) -> Floats:
+        third = ratio(np.array(max(sign * self._third, 0)), rows**2)
+        return np.where(
+            rows > 0, Curve(0 * mean, ratio(np.array(self._variance), rows), third).above(mean), 1
+        )
+
+
+def evidence_for(card: Scorecard) -> SliceEvidence:
+    metric = card.metrics[0]
+    return (
+        ScoreEvidence(card, metric)
+        if isinstance(metric, RankMetric | ProbabilityMetric)
+        else CellEvidence(card)
+    )

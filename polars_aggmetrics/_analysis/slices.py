@@ -11,8 +11,7 @@ import numpy as np
 import polars as pl
 
 from .._counts.count_table import CountTable
-from .._counts.scoring.cell_sums import LabelCountSums
-from .._counts.scoring.scorecard import BATCH, Scorecard, nullable
+from .._counts.scoring.scorecard import Scorecard, nullable
 from .._counts.state import SEGMENT
 from .._definitions.arguments import probability, whole_number
 from .._definitions.arrays import Floats, Ints, Mask
@@ -21,7 +20,7 @@ from .._definitions.costs import Costs
 from .._definitions.errors import AggMetricsError
 from .._definitions.metrics import per_row
 from .._definitions.names import MetricSpec
-from .slice_evidence import SliceEvidence
+from .slice_evidence import SliceEvidence, evidence_for
 from .statistics import benjamini_hochberg
 
 MOST_KEY_SETS = 5_000
@@ -68,7 +67,7 @@ def slices(
         )
     card = Scorecard.of(table, [metric], costs, undefined)
     card = replace(card, metrics=[per_row(card.metrics[0])])
-    evidence = SliceEvidence(card)
+    evidence = evidence_for(card)
     by_keys = {
         keys: _level(table, evidence, keys)
         for size in sizes
@@ -128,11 +127,9 @@ def _findings(
     evidence: SliceEvidence, level: _Level, chosen: Ints, q_value: Floats
 ) -> pl.DataFrame:
     card, table = evidence.card, evidence.card.table
-    value, rest = np.empty((2, len(chosen)))
-    step = max(1, BATCH // (len(evidence.pooled) + card.parts_per_segment + 1))
-    for first in range(0, len(chosen), step):
-        some = slice(first, first + step)
-        value[some], rest[some] = _inside_and_outside(evidence, level, chosen[some])
+    number = np.full(len(level.example), len(chosen))
+    number[chosen] = np.arange(len(chosen))
+    value, rest = evidence.inside_and_outside(number[level.of_segment], len(chosen))
     worse_by = (rest - value) if card.metrics[0].greater_is_better else (value - rest)
     rows = np.bincount(level.of_segment, table.sizes["n"].to_numpy(), len(level.example))
     values = table.segments[level.example[chosen]].select(level.keys).rows() if level.keys else []
@@ -155,25 +152,3 @@ def _findings(
         for key in table.keys
         if key not in level.keys
     )
-
-
-def _inside_and_outside(
-    evidence: SliceEvidence, level: _Level, chosen: Ints
-) -> tuple[Floats, Floats]:
-    """The metric of some slices and of the rest of each, as reweightings of the pooled cells."""
-    card, pairs = evidence.card, len(evidence.pooled)
-    cells = evidence.cells
-    row = np.full(len(level.example), len(chosen))
-    row[chosen] = np.arange(len(chosen))
-    place = row[level.of_segment[cells.segment]] * pairs + evidence.pair
-
-    def split(values: Floats) -> Floats:
-        sums = np.bincount(place, values, (len(chosen) + 1) * pairs).reshape(-1, pairs)
-        # Where a slice has all of a cell, the rest is exactly zero: the other terms are.
-        return np.vstack([sums[:-1], sums.sum(0) - sums[:-1]])
-
-    sums = LabelCountSums(
-        evidence.pooled, card.grid, draws=(split(cells.weight), split(cells.stake))
-    )
-    inside, outside = np.split(card.of_sums(sums)[0], 2)
-    return inside, outside

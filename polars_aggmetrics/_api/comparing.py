@@ -9,7 +9,7 @@ import polars as pl
 from .._analysis import comparison
 from .._analysis import flips as movement
 from .._counts.counting import count_source
-from .._counts.request import By, Request
+from .._counts.request import By, Request, prediction_keywords
 from .._counts.scoring.scorecard import Scorecard
 from .._definitions.arguments import probability
 from .._definitions.averaging import Undefined
@@ -40,6 +40,8 @@ def compare(
 ) -> pl.DataFrame:
     """Whether the candidate is better than the baseline, on the rows that both scored.
 
+    For metrics such as `roc_auc` or `log_loss`, the two columns are scores or probabilities.
+
     Returns:
         A row per segment and metric: the keys, `metric`, `n`, `baseline`, `candidate`,
             `difference` (candidate minus baseline) with its interval `low` to `high`, `p_value`,
@@ -57,8 +59,9 @@ def compare(
     named = None if metrics is None else check_names(metrics)
     request = Request.of(
         truth,
-        as_expr(candidate, "candidate"),
-        baseline=as_expr(baseline, "baseline"),
+        **prediction_keywords(
+            named or (), as_expr(candidate, "candidate"), as_expr(baseline, "baseline")
+        ),
         by=by,
         labels=labels,
         weight=weight,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from .._counts.counting import count_source
-from .._counts.request import By, Proba, Request
+from .._counts.request import DEFAULT_BINS, By, Proba, Request
 from .._definitions.costs import Costs
 from .._definitions.labels import Labels
 from .._definitions.sums import Task
@@ -20,7 +20,10 @@ def count(
     truth: IntoExpr,
     pred: IntoExpr | None = None,
     proba: Proba | None = None,
+    score: IntoExpr | None = None,
+    bins: int | None = DEFAULT_BINS,
     baseline: IntoExpr | None = None,
+    baseline_scores: Proba | None = None,
     by: By = (),
     labels: Labels | None = None,
     weight: IntoExpr | None = None,
@@ -42,7 +45,10 @@ def count(
         truth: The true labels.
         pred: The predictions. Left out, they are the likeliest label of `proba`.
         proba: Probabilities, in any form that the expressions take, or a list of columns.
+        score: One number per row, of any size, that rises with the grade or the positive class.
+        bins: The most bins kept per class or threshold; None keeps only sums of losses.
         baseline: Another model's predictions of the same rows, for `Counts.compare`.
+        baseline_scores: That model's probabilities or score, in the form of `proba` or `score`.
         by: The segment keys, as names or expressions.
         labels: The classes, in order. Left out, they come from an Enum or from ordered
             categories, or else are found once for the whole table.
@@ -86,6 +92,9 @@ def count(
         task=task,
         threshold=threshold,
         proba=proba,
+        score=score,
+        bins=bins,
+        baseline_scores=baseline_scores,
         costs=costs,
         decide=decide,
     )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from html import escape
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import polars as pl
 
@@ -18,7 +18,7 @@ from .._counts import aligning, pooling, storage
 from .._counts.count_table import CountTable
 from .._counts.counting import count_source
 from .._counts.request import By, Request
-from .._counts.scoring import long_tables
+from .._counts.scoring import long_tables, score_tables
 from .._counts.scoring.grid import ordered_labels
 from .._counts.scoring.scorecard import Scorecard
 from .._counts.windows import rolling
@@ -164,6 +164,36 @@ class Counts:
     def errors(self) -> pl.DataFrame:
         """The keys and the counts `right`, `one_off`, `further_off`, `over` and `under`."""
         return long_tables.errors(self._candidate)
+
+    def calibration(
+        self, bins: int = 10, task: Literal["multiclass", "ordinal"] = "multiclass"
+    ) -> pl.DataFrame:
+        """The keys and the table of `am.calibration`, for counts of probabilities."""
+        return score_tables.calibration(self._candidate, bins, task)
+
+    def sweep(
+        self,
+        cutoffs: Iterable[float] | None = None,
+        measures: str | Measure | Iterable[str | Measure] = (),
+        costs: Costs | None = None,
+        *,
+        task: Literal["multiclass", "ordinal"] | None = None,
+        positive: Label | None = None,
+    ) -> pl.DataFrame:
+        """The keys and the table of `am.sweep`; with no `cutoffs`, at the start of each bin.
+
+        With more than two classes and no `positive`, it has rows for each threshold (`above`) or,
+        by `task`, each class (`label`). A threshold is priced as the two grades beside it are.
+        """
+        return score_tables.sweep(self._candidate, cutoffs, measures, costs, task, positive)
+
+    def binning_error(self, metrics: MetricSpecs | None = None) -> pl.DataFrame:
+        """Like `score`, with the most by which each metric can differ from that of the rows."""
+        return score_tables.binning_error(Scorecard.of(self._candidate, metrics, None))
+
+    def update(self, newer: Counts) -> Counts:
+        """`newer`'s segments replace ours, and the rest stay: a recount after late labels."""
+        return Counts(pooling.update(self._table, table_of(newer, "newer")))
 
     def rollup(self, *keys: IntoExpr | Sequence[IntoExpr]) -> Counts:
         """Pool to these keys, or to expressions of them; with none, to the total."""

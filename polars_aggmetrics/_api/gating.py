@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from .._counts.counting import count_source
-from .._counts.request import By, Request, as_keys
+from .._counts.request import By, Proba, Request, as_keys, prediction_keywords
 from .._definitions.arguments import listed
 from .._definitions.averaging import Undefined, as_undefined
 from .._definitions.costs import Costs
@@ -25,6 +25,8 @@ def gate(
     *,
     truth: IntoExpr | None = None,
     pred: IntoExpr | None = None,
+    proba: Proba | None = None,
+    score: IntoExpr | None = None,
     baseline: IntoExpr | Counts | None = None,
     by: By = (),
     costs: Costs | None = None,
@@ -41,7 +43,8 @@ def gate(
     Args:
         source: `Counts`, or anything that `am.count` takes, with the same arguments.
         rules: A TOML file, a list with a dict per rule, or `am.Rules`.
-        baseline: For `not_worse_by`: a column of the same rows, or the baseline's own `Counts`.
+        baseline: For `not_worse_by`: a column of the same rows, like `pred` or else like the
+            scores, or the baseline's own `Counts`.
         by: The keys of `each_segment` rules. Keys that rules name are added.
         costs: The prices.
         cluster: The entity whose rows are not independent.
@@ -59,7 +62,10 @@ def gate(
     keys = as_keys(by)
     named = [key.meta.output_name() for key in keys]
     if isinstance(source, Counts):
-        if any(each is not None for each in (truth, pred, paired, labels, weight, stake, cluster)):
+        if any(
+            each is not None
+            for each in (truth, pred, proba, score, paired, labels, weight, stake, cluster)
+        ):
             raise AggMetricsError(
                 "With Counts, pass only `by`, `costs`, `undefined`, `seed` and `baseline` Counts."
             )
@@ -68,13 +74,17 @@ def gate(
         return judge(
             parsed, table, reference, costs, as_undefined(undefined), seed, named or table.keys
         )
-    if truth is None or pred is None:
+    if truth is None or (pred is None and proba is None and score is None):
         raise AggMetricsError("Name the columns with `truth` and `pred`, or pass Counts.")
     every: list[IntoExpr] = [*keys, *(key for key in parsed.keys if key not in named)]
+    columns: dict[str, Any] = {"pred": pred, "proba": proba, "score": score}
+    if pred is not None and proba is None and score is None:
+        columns = prediction_keywords(parsed.metrics, pred, paired)
+    else:
+        columns["baseline_scores" if pred is None else "baseline"] = paired
     request = Request.of(
         truth,
-        pred,
-        baseline=paired,
+        **columns,
         by=every,
         labels=labels,
         weight=weight,

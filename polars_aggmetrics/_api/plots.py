@@ -5,10 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from .._counts.count_table import CountTable
+from .._counts.request import By
 from .._definitions.costs import Costs
 from .._definitions.measures import Measure
 from .._definitions.names import MetricSpec
-from .._plots import charts
+from .._plots import charts, curves
+from .._plots.curves import CurveTask
 
 if TYPE_CHECKING:
     import altair as alt
@@ -35,6 +37,26 @@ class Plots:
     def thresholds(self, measure: str | Measure = "recall") -> alt.Chart:
         """A measure at each threshold."""
         return charts.thresholds(self._table, measure)
+
+    def roc(self, *, by: By = (), task: CurveTask = None) -> alt.LayerChart:
+        """Recall against the false positive rate.
+
+        This and the next three have a line per threshold or, by `task`, per class, and per value
+        of the keys in `by`.
+        """
+        return curves.roc(self._table, by, task)
+
+    def precision_recall(self, *, by: By = (), task: CurveTask = None) -> alt.LayerChart:
+        """Precision against recall."""
+        return curves.precision_recall(self._table, by, task)
+
+    def reliability(self, bins: int = 10, *, by: By = (), task: CurveTask = None) -> alt.LayerChart:
+        """What happened against what was predicted."""
+        return curves.reliability_chart(self._table, bins, by, task)
+
+    def cost_curve(self, costs: Costs, *, by: By = ()) -> alt.LayerChart:
+        """The mean cost against the cut-off."""
+        return curves.cost_curve(self._table, costs, by)
 
     def segments(
         self,

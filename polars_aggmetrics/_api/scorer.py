@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -13,12 +14,23 @@ import polars as pl
 from .._counts.counting import count_source
 from .._counts.request import Request
 from .._counts.scoring.scorecard import Scorecard
+from .._definitions.arrays import Floats
 from .._definitions.averaging import Undefined, as_undefined
 from .._definitions.costs import CostMatrix, Costs, matrix_on
 from .._definitions.errors import AggMetricsError
-from .._definitions.labels import BOOLEAN, Labels, Scale, as_scale, found_scale, optional_scale
+from .._definitions.labels import (
+    BOOLEAN,
+    Labels,
+    Scale,
+    as_scale,
+    found_scale,
+    missing_scale,
+    optional_scale,
+)
 from .._definitions.names import MetricSpec, as_metric
 from .._expressions import decisions
+from .._expressions.by_name import named_metric
+from .._expressions.inputs.indicators import CRISP
 
 
 def make_scorer(
@@ -51,6 +63,10 @@ def make_scorer(
     found = as_metric(metric, scale or BOOLEAN)
     if matrix is None and (decide or found.priced):
         raise AggMetricsError(f"{'`decide=True`' if decide else found.name} needs `costs`.")
+    if decide and found.needs != "confusion":
+        raise AggMetricsError(
+            f"{found.name} scores the probabilities themselves; leave out `decide`."
+        )
     return Scorer(metric, matrix, scale, decide, as_undefined(undefined))
 
 
@@ -66,6 +82,9 @@ class Scorer:
 
     def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
         classes = getattr(estimator, "classes_", None)
+        metric = as_metric(self.metric, self.scale or BOOLEAN)
+        if metric.needs != "confusion":
+            return self._sign * self._of_scores(estimator, X, y, sample_weight, metric.needs)
         return self._sign * self._value(y, self._predict(estimator, X), sample_weight, classes)
 
     def set_score_request(self, *, sample_weight: bool | str | None) -> Scorer:
@@ -105,13 +124,11 @@ class Scorer:
         frame = pl.DataFrame({"truth": _series(y), "pred": _series(pred)})
         if sample_weight is not None:
             frame = frame.with_columns(weight=_series(sample_weight))
-        labels = self.scale.labels if self.scale else None
-        if labels is None and getattr(getattr(y, "dtype", None), "ordered", False):
-            labels = tuple(y.dtype.categories)
+        scale = self.scale or _declared_by(y)
         request = Request.of(
             "truth",
             "pred",
-            labels=labels,
+            labels=scale.labels if scale else None,
             weight=None if sample_weight is None else "weight",
             task="multilabel" if frame.schema["truth"].is_nested() else "multiclass",
             costs=self.costs,
@@ -122,6 +139,46 @@ class Scorer:
             table = replace(table, scale=found_scale(seen))
         return float(Scorecard.of(table, [self.metric], self.costs, self.undefined).estimates[0, 0])
 
+    def _of_scores(self, estimator: Any, X: Any, y: Any, sample_weight: Any, needs: str) -> float:
+        """Exactly, from the rows."""
+        own = as_scale(estimator.classes_, "classes_") if hasattr(estimator, "classes_") else None
+        frame = pl.DataFrame({"truth": _series(y)})
+        scale = self.scale or _declared_by(y) or (Scale(self.costs.labels) if self.costs else None)
+        scale = scale or found_scale(
+            [*(own.labels if own else ()), *frame["truth"].drop_nulls().unique()]
+        )
+        if as_metric(self.metric, scale).ordered and not scale.ordered:
+            raise missing_scale(str(self.metric), scale.kind)
+        if hasattr(estimator, "predict_proba"):
+            scores = _probabilities(estimator, X, scale)
+            scores = scores[:, 1] if len(scale) == 2 and self.metric == "brier" else scores
+        elif needs == "scores" and own is None:
+            scores = estimator.predict(X)
+        elif (
+            needs == "scores" and own and len(own) == 2 and hasattr(estimator, "decision_function")
+        ):
+            positive = getattr(as_metric(self.metric, scale), "part", None)
+            rising = own.labels[1] == (scale.labels[-1] if positive is None else positive)
+            scores = estimator.decision_function(X) * (1 if rising else -1)
+        else:
+            raise AggMetricsError(
+                f"{self.metric} needs `predict_proba`, which {type(estimator).__name__} lacks."
+            )
+        weight = None if sample_weight is None else pl.lit(_series(sample_weight))
+        expr = named_metric(
+            pl.col("scores"),
+            "truth",
+            self.metric,
+            None,
+            scale.labels,
+            weight,
+            None,
+            self.undefined,
+            CRISP,
+        )
+        value = frame.with_columns(scores=_series(scores)).select(expr).item()
+        return math.nan if value is None else float(value)
+
     def _predict(self, estimator: Any, X: Any) -> pl.Series:
         if not self.decide or self.costs is None:
             return _series(estimator.predict(X))
@@ -129,10 +186,7 @@ class Scorer:
             raise AggMetricsError(
                 f"`decide=True` needs `predict_proba`, which {type(estimator).__name__} lacks."
             )
-        scale, given = Scale(self.costs.labels), estimator.predict_proba(X)
-        places = [scale.position(c, "`classes_`") for c in as_scale(estimator.classes_).labels]
-        proba = np.zeros((len(given), len(scale)))
-        proba[:, places] = given
+        proba = _probabilities(estimator, X, Scale(self.costs.labels))
         return (
             pl.DataFrame({"p": proba})
             .select(decisions.decide(pl.col("p"), self.costs, None))
@@ -148,6 +202,19 @@ class _ScoreFunction:
 
     def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> float:
         return self.scorer._value(y_true, y_pred, sample_weight, None)
+
+
+def _declared_by(y: Any) -> Scale | None:
+    is_ordered = getattr(getattr(y, "dtype", None), "ordered", False)
+    return as_scale(y.dtype.categories) if is_ordered else None
+
+
+def _probabilities(estimator: Any, X: Any, scale: Scale) -> Floats:
+    """A column per label; 0 for a class that the estimator never saw."""
+    given = estimator.predict_proba(X)
+    proba = np.zeros((len(given), len(scale)))
+    proba[:, [scale.position(c, "`classes_`") for c in as_scale(estimator.classes_).labels]] = given
+    return proba
 
 
 def _series(values: Any) -> pl.Series:

@@ -28,7 +28,8 @@ app = typer.Typer(
 )
 
 _COMMON = (
-    "inputs truth pred proba decide by weight stake cluster count task threshold time every "
+    "inputs truth pred proba score bins decide by weight stake cluster count task threshold time "
+    "every "
     "total decimal "
     "encoding labels costs over under"
 )
@@ -96,7 +97,7 @@ def count(job: Job) -> None:
     if job.settings.output is None:
         raise AggMetricsError("Name the file to write with --output.")
     with _working(job):
-        counts = job.count()
+        counts = job.count(keep_scores=True)
     counts.write_parquet(job.settings.output)
     say(repr(counts).partition("\n")[0], beside=job.settings.output)
 
@@ -147,10 +148,10 @@ def gate(job: Job) -> None:
         raise AggMetricsError("Name the rules with --rules.")
     form, rules = format_for(s.format, s.output), am.Rules(*sources, **s.given("ci"))
     with _working(job):
-        counts, other = job.count(rules.keys), job.reference()
+        counts, other = job.count(rules.keys, rules.metrics), job.reference()
         if not job.keys and not job.log.holds_counts and rules.need_segments:
             raise AggMetricsError("`each_segment` needs segments, and none were given with --by.")
-        before = other.count(rules.keys) if other else None
+        before = other.count(rules.keys, rules.metrics) if other else None
         result = am.gate(
             counts,
             rules,

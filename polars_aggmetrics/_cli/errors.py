@@ -60,6 +60,7 @@ def _with_flags(message: str) -> str:
     for ours, theirs in {
         "`proba` needs the labels": "--proba needs --labels",
         ", from `am.count`,": "",
+        "`bins=None`": "--bins 0",
         "pass `costs`": "give --costs, or --over and --under",
         "`task='multilabel'`": "--task multilabel",
     }.items():

@@ -71,18 +71,33 @@ class Job:
         s = self.settings
         return Job(replace(s, inputs=s.reference, reference=None)) if s.reference else None
 
-    def count(self, also_by: Sequence[str] = ()) -> am.Counts:
+    def count(
+        self, also_by: Sequence[str] = (), metrics: Sequence[Any] = (), *, keep_scores: bool = False
+    ) -> am.Counts:
         """The counts, which hold the --baseline too if there is one."""
         keys = list(dict.fromkeys([*self.keys, *also_by]))
         if self.log.holds_counts:
             return self._stored(keys)
-        counts = self._count(
-            self._with_period(keys), **self.settings.given("pred", "baseline", "decide")
-        )
+        counts = self._count(self._with_period(keys), **self._predictions(metrics, keep_scores))
         _check_spellings(
             counts, declared=self.labels is not None or isinstance(self.costs, am.CostMatrix)
         )
         return counts
+
+    def _predictions(self, metrics: Sequence[Any], keep_scores: bool) -> dict[str, Any]:
+        """The keywords of `am.count` for the models' columns, with bins only if needed."""
+        s = self.settings
+        needs = {am.metric_info(name).needs for name in (*metrics, *(s.metric or ()))} - {
+            "confusion"
+        }
+        columns = s.given("pred", "score", "baseline", "decide") | {"proba": self._proba or None}
+        if needs and s.baseline and not (s.proba or s.score):  # --candidate holds the scores
+            columns["proba" if "probabilities" in needs else "score"] = columns.pop("pred", None)
+        if s.baseline and "pred" not in columns and (needs or s.score):
+            columns["baseline_scores"] = columns.pop("baseline")
+        if s.bins is not None or not (needs or s.score or keep_scores):
+            columns["bins"] = s.bins or None
+        return columns
 
     def count_decisions(self, counts: am.Counts) -> am.Counts | None:
         """In total, the predictions as the baseline of the cheapest decisions."""
@@ -92,7 +107,11 @@ class Job:
             return None
         proba = pl.col(self._proba[0]) if len(self._proba) == 1 else pl.struct(self._proba)
         return self._count(
-            [], baseline=self.settings.pred or am.argmax(proba, counts.labels), decide=True
+            [],
+            baseline=self.settings.pred or am.argmax(proba, counts.labels),
+            decide=True,
+            proba=proba,
+            bins=None,
         )
 
     @property
@@ -105,12 +124,11 @@ class Job:
 
     def _count(self, keys: Sequence[str | pl.Expr], **predictions: Any) -> am.Counts:
         s = self.settings
-        if not s.truth or not (s.pred or s.proba):
-            raise AggMetricsError("Name the columns with --truth, and --pred or --proba.")
+        if not s.truth or not (s.pred or s.proba or s.score):
+            raise AggMetricsError("Name the columns with --truth, and --pred, --proba or --score.")
         return am.count(
             self.log,
             truth=s.truth,
-            proba=self._proba or None,
             by=keys,
             labels=self.labels,
             costs=self.costs,

@@ -35,6 +35,10 @@ class Settings:
     proba: Annotated[
         list[str] | None, _column("Probabilities: one list column, or repeat it for each label.")
     ] = None
+    score: Annotated[str | None, _column("One number that rises with the grade.")] = None
+    bins: Annotated[
+        int | None, _option("Columns", "The most bins per histogram of scores; 0 for none.")
+    ] = None
     decide: Annotated[
         bool | None,
         _option("Columns", "Score the decision of least expected cost from --proba.", "--decide"),

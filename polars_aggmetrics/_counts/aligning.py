@@ -7,10 +7,10 @@ from dataclasses import replace
 
 import polars as pl
 
-from .._definitions.errors import AggMetricsError
+from .._definitions.errors import AggMetricsError, warn
 from .._definitions.labels import Scale, as_scale, found_scale, same_kind
 from .._definitions.wording import preview
-from .._io.dtypes import common_dtype, conformed
+from .._io.dtypes import Schema, common_dtype, conformed
 from .count_table import CountTable
 from .single_label import as_labels
 from .state import LABEL, PRED, SCORED, TRUTH, State
@@ -20,7 +20,9 @@ def equal(one: CountTable, other: CountTable) -> bool:
     """Whether they hold the same counts, but for the order in which floats were added."""
     from polars.testing import assert_frame_equal
 
-    if (one.scale, one.keys, one.window) != (other.scale, other.keys, other.window):
+    if any(
+        getattr(one, name) != getattr(other, name) for name in ("state", "scale", "keys", "window")
+    ):
         return False
     try:
         frames = [table.in_order() for table in align([one, other], "compare")]
@@ -36,13 +38,14 @@ def side_by_side(one: CountTable, other: CountTable, action: str) -> tuple[Count
 
     def padded(table: CountTable, by: CountTable) -> CountTable:
         empty = by.frame.with_columns(pl.lit(0, s.dtype).alias(s.name) for s in by.state.sums)
-        return table.with_cells(pl.concat([table.frame, empty]), table.keys)
+        return replace(table, frame=table.state.pool(pl.concat([table.frame, empty]), table.keys))
 
     return padded(one, other), padded(other, one)
 
 
 def align(tables: Sequence[CountTable], action: str) -> list[CountTable]:
     """The tables with the same labels, columns and dtypes, or an error that says what differs."""
+    tables = _with_common_scores(tables, action)
     first = tables[0]
     for table in tables[1:]:
         for what, mine, theirs in (
@@ -65,9 +68,50 @@ def align(tables: Sequence[CountTable], action: str) -> list[CountTable]:
             keys=first.keys,
             scale=scale,
             declared=declared,
+            histograms=_conformed_bins(table.histograms, schema),
         )
         for table, frame in zip(tables, frames, strict=True)
     ]
+
+
+def _conformed_bins(bins: pl.DataFrame | None, schema: Schema) -> pl.DataFrame | None:
+    if bins is None:
+        return None
+    return bins.with_columns(conformed(bins.schema, {k: v for k, v in schema.items() if k in bins}))
+
+
+def _with_common_scores(tables: Sequence[CountTable], action: str) -> Sequence[CountTable]:
+    """With only what all of them keep of their scores, so that older counts still merge."""
+    each = [table.state.scores for table in tables]
+    if len(set(each)) == 1:
+        return tables
+    kept = [scores for scores in each if scores]
+    forms = {(scores.form, scores.predicts) for scores in kept}
+    if len(forms) > 1 or (len(kept) < len(each) and not kept[0].predicts):
+        described = sorted(
+            {
+                f"a {s.form}"
+                if s and s.form != "probabilities"
+                else "probabilities"
+                if s
+                else "no scores"
+                for s in each
+            }
+        )
+        raise AggMetricsError(
+            f"Cannot {action} counts whose predictions differ in form: {', '.join(described)}, "
+            "with or without `pred`."
+        )
+    common = None
+    if len(kept) == len(each):
+        common = replace(
+            kept[0], bins=min(s.bins or 0 for s in kept) or None, paired=all(s.paired for s in kept)
+        )
+    if action != "compare" and not (common and common.bins) and any(scores.bins for scores in kept):
+        warn("Only some of these counts keep scores, so together they keep none.")
+    if len({scores.losses for scores in kept}) > 1:
+        return tables  # their labels differ, which is the error to give
+    return [replace(table, state=replace(table.state, scores=common)).pooled() for table in tables]
 
 
 _ASPECTS = ("tasks", "weighting", "pairing", "clustering")

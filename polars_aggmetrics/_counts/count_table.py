@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
@@ -14,6 +14,7 @@ from .._definitions.arguments import repeated
 from .._definitions.errors import AggMetricsError
 from .._definitions.labels import Scale, found_scale, limit_classes
 from .._definitions.wording import nearest, preview
+from .histograms.fitting import refitted
 from .state import LABEL, ROWS, SCORED, SEGMENT, State
 
 
@@ -29,6 +30,7 @@ class CountTable:
         scale: The labels of the whole table.
         declared: Whether the labels were declared, not merely seen.
         window: The key along which segments overlap, after `rolling`.
+        histograms: The keys, and the state's bin columns and bin sums, if it keeps bins.
     """
 
     state: State
@@ -37,6 +39,7 @@ class CountTable:
     scale: Scale
     declared: bool
     window: str | None = None
+    histograms: pl.DataFrame | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return CountTable, tuple(getattr(self, field.name) for field in fields(self))
@@ -61,12 +64,15 @@ class CountTable:
     @cached_property
     def numbered(self) -> pl.DataFrame:
         """The cells with `SEGMENT` in place of the keys."""
+        return self.number(self.frame)
+
+    def number(self, frame: pl.DataFrame) -> pl.DataFrame:
         if not self.keys:
-            return self.frame.with_columns(pl.lit(0, pl.get_index_type()).alias(SEGMENT))
-        numbers = self.frame.select(self.keys).join(
+            return frame.with_columns(pl.lit(0, pl.get_index_type()).alias(SEGMENT))
+        numbers = frame.select(self.keys).join(
             self.segments, on=self.keys, how="left", nulls_equal=True, maintain_order="left"
         )
-        return self.frame.drop(self.keys).with_columns(numbers[SEGMENT])
+        return frame.drop(self.keys).with_columns(numbers[SEGMENT])
 
     @cached_property
     def sizes(self) -> pl.DataFrame:
@@ -78,8 +84,18 @@ class CountTable:
         return pl.DataFrame({"n": sizes[::2], "n_unscored": sizes[1::2]})
 
     def in_order(self) -> pl.DataFrame:
-        columns = [*self.keys, *self.state.cell_columns]
-        return self.frame.select(*columns, pl.exclude(columns)).sort(columns, nulls_last=True)
+        """The cells and, below them, the rows of the histograms."""
+        frames = []
+        for frame, own in (
+            (self.frame, self.state.cell_columns),
+            (self.histograms, self.state.bin_columns),
+        ):
+            if frame is not None:
+                columns = [*self.keys, *own]
+                frames.append(
+                    frame.select(*columns, pl.exclude(columns)).sort(columns, nulls_last=True)
+                )
+        return pl.concat(frames, how="diagonal")
 
     def overview(self) -> pl.DataFrame:
         """Each segment's keys and sizes."""
@@ -108,9 +124,26 @@ class CountTable:
         segments = self.segments if segment is None else self.segments[segment]
         return pl.DataFrame([*segments.drop(SEGMENT), *values])
 
-    def with_cells(self, frame: pl.DataFrame, keys: Sequence[str]) -> CountTable:
-        """The same labels over other cells, with equal ones added up."""
-        return replace(self, frame=self.state.pool(frame, keys), keys=tuple(keys))
+    def changed(self, change: Callable[[pl.DataFrame], pl.DataFrame], **others: Any) -> CountTable:
+        """With the same change made to the cells and to the histograms."""
+        histograms = None if self.histograms is None else change(self.histograms)
+        return replace(self, frame=change(self.frame), histograms=histograms, **others)
+
+    def pooled(self, keys: Sequence[str] | None = None) -> CountTable:
+        """With equal cells added up, after dropping other keys and columns that the state lacks."""
+        keys, state, histograms = self.keys if keys is None else tuple(keys), self.state, None
+        if self.histograms is not None and state.scores and state.scores.bins:
+            histograms = refitted(self.histograms, keys, state)
+        return replace(self, frame=state.pool(self.frame, keys), keys=keys, histograms=histograms)
+
+    def stacked(self, others: Sequence[CountTable]) -> CountTable:
+        """With the cells of other tables, which are aligned with this one, added."""
+        tables = [self, *others]
+        bins = [table.histograms for table in tables if table.histograms is not None]
+        frame = pl.concat([table.frame for table in tables], how="diagonal")
+        return replace(
+            self, frame=frame, histograms=pl.concat(bins, how="diagonal") if bins else None
+        ).pooled()
 
     def check_keys(self, names: Sequence[object]) -> None:
         for name in names:
@@ -122,6 +155,13 @@ class CountTable:
         if twice := repeated(names):
             raise AggMetricsError(f"The keys {preview(twice)} are named twice.")
 
+    def check_predicts(self, call: str) -> None:
+        if self.state.scores and not self.state.scores.predicts:
+            raise AggMetricsError(
+                f"{call} needs predicted labels, and these counts have only a score. Count with "
+                "`pred` too."
+            )
+
     def check_single_label(self, call: str) -> None:
         if self.multilabel:
             raise AggMetricsError(
@@ -130,6 +170,7 @@ class CountTable:
             )
 
     def check_classes(self, call: str) -> None:
+        self.check_predicts(call)
         if self.state.kind == "actions":
             raise AggMetricsError(
                 f"{call} compares predictions with classes, and no prediction of these counts is "

@@ -4,29 +4,52 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import polars as pl
 
 from .._definitions.costs import matrix_on
 from .._definitions.label_names import holders_of, in_label_order
 from .._definitions.labels import MAX_CLASSES, Scale, as_scale, implied_scale
+from .._definitions.probabilities import PROBABILITY_METRICS, top_k
 from .._expressions import decisions
+from .._expressions.inputs.checks import as_float
 from .._expressions.inputs.distributions import field_names, scale_of_probabilities
 from .._io.sources import Source
 from .request import Request
-from .state import PRED, TRUTH
+from .state import PRED, TRUTH, Scores
 from .summing import resolve
 
+MOST_TOP_K = 20
 
-def with_predictions(source: Source, request: Request, proba: pl.Expr) -> Request:
-    """The request with its labels declared, and with a prediction if it had none."""
-    scale = labels_of_probabilities(source, request, proba)
-    sides = dict(request.sides)
-    if request.decide and request.costs is not None:
-        sides[PRED] = decisions.decide(proba, matrix_on(request.costs, scale), None)
-    elif PRED not in sides:
-        sides[PRED] = decisions.argmax(proba, scale.labels)
-    return replace(request, sides=sides, labels=scale)
+
+def with_predictions(source: Source, request: Request, scores: Scores) -> Request:
+    """The request with all its sides, and with a state that says what its scores are."""
+    sides, given = dict(request.sides), resolve(source.frame, request.scores[PRED])
+    if scores.form == "score" and not given.dtype.is_nested():
+        predicts = PRED in sides
+        for name, expr in request.scores.items():
+            has_score = as_float(resolve(source.frame, expr), "score").is_not_nan()
+            sides.setdefault(name, pl.when(has_score).then(sides[TRUTH]))
+        state = replace(request.state, scores=replace(scores, predicts=predicts))
+        return replace(request, state=state, sides=sides)
+    scale = labels_of_probabilities(source, request, request.scores[PRED])
+    for name, expr in request.scores.items():
+        if request.decide and request.costs is not None:
+            sides[name] = decisions.decide(expr, matrix_on(request.costs, scale), None)
+        elif name not in sides:
+            sides[name] = decisions.argmax(expr, scale.labels)
+    losses = [
+        name
+        for name, metric in PROBABILITY_METRICS.items()
+        if not metric.top and (len(scale) > 1 or not metric.ordered)
+    ]
+    losses += [top_k(k).name for k in range(1, min(len(scale), MOST_TOP_K + 1))]
+    form: Any = "probability" if given.dtype.is_float() else "probabilities"
+    state = replace(
+        request.state, scores=replace(scores, form=form, losses=tuple(losses), classes=len(scale))
+    )
+    return replace(request, state=state, sides=sides, labels=scale)
 
 
 def labels_of_probabilities(source: Source, request: Request, proba: pl.Expr) -> Scale:

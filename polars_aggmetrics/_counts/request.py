@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias, cast
 
 import polars as pl
 
-from .._definitions.arguments import listed, one_of, repeated
+from .._definitions.arguments import listed, one_of, repeated, whole_number
 from .._definitions.costs import CostMatrix, Costs, check_costs, has_actions, scales_of
 from .._definitions.errors import AggMetricsError
-from .._definitions.labels import Labels, Scale, optional_scale
+from .._definitions.labels import BOOLEAN, Labels, Scale, optional_scale
+from .._definitions.names import MetricSpec, as_metric
 from .._definitions.sums import TASKS, Task
 from .._definitions.wording import preview
 from .._expressions.inputs.indicators import Membership
 from .._expressions.planning import IntoExpr, as_expr, optional_expr
 from .._io.wanted import Wanted
-from .state import BASELINE, PRED, RESERVED, TRUTH, State
+from .state import BASELINE, PRED, RESERVED, TRUTH, Scores, State
 
+DEFAULT_BINS = 512
 By: TypeAlias = IntoExpr | Iterable[IntoExpr]
 Proba: TypeAlias = IntoExpr | Sequence[str]
 
@@ -38,7 +40,7 @@ class Request:
         repeats: How many rows each row stands for, when it is already a count.
         cluster: Each row's entity.
         threshold: The score from which a label counts as predicted, in multilabel data.
-        proba: Each row's probabilities.
+        scores: Each row's probabilities or score, and the baseline's if it has any, by side.
         costs: Prices, which say what labels and actions there are.
         decide: Whether the prediction is the cheapest decision, and not the likeliest label.
     """
@@ -52,7 +54,7 @@ class Request:
     repeats: pl.Expr | None
     cluster: pl.Expr | None
     threshold: float | None
-    proba: pl.Expr | None
+    scores: Mapping[str, pl.Expr]
     costs: Costs | None
     decide: bool
 
@@ -63,6 +65,7 @@ class Request:
         pred: IntoExpr | None,
         *,
         baseline: IntoExpr | None = None,
+        baseline_scores: Proba | None = None,
         by: By = (),
         labels: Labels | None = None,
         weight: IntoExpr | None = None,
@@ -72,13 +75,30 @@ class Request:
         task: Task = "multiclass",
         threshold: float | None = None,
         proba: Proba | None = None,
+        score: IntoExpr | None = None,
+        bins: int | None = DEFAULT_BINS,
         costs: Costs | None = None,
         decide: bool = False,
     ) -> Request:
         Membership(threshold).check(one_of("task", task, TASKS))
         multilabel = task == "multilabel"
         for wrong, message in (
-            (pred is None and proba is None, "Name the predictions with `pred` or `proba`."),
+            (
+                pred is None and proba is None and score is None,
+                "Name the predictions with `pred`, `proba` or `score`.",
+            ),
+            (proba is not None and score is not None, "Give either `proba` or `score`."),
+            (score is not None and bins is None, "A `score` is kept only in `bins`."),
+            (
+                baseline_scores is not None
+                and ((proba is None and score is None) or (baseline is None) != (pred is None)),
+                "`baseline_scores` go with `proba` or `score`, and with both or neither of "
+                "`pred` and `baseline`.",
+            ),
+            (
+                baseline is not None and pred is None and proba is None,
+                "To compare with a `score`, pass `baseline_scores`.",
+            ),
             (decide and proba is None, "`decide` needs `proba`."),
             (decide and costs is None, "`decide` needs a cost matrix: pass `costs`."),
             (
@@ -86,8 +106,9 @@ class Request:
                 "`stake` multiplies costs, and multilabel counts have none.",
             ),
             (
-                multilabel and any(each is not None for each in (baseline, proba, costs)),
-                "Multilabel counts take no `baseline`, `proba` or `costs`. Pass scores as `pred`, "
+                multilabel and any(each is not None for each in (baseline, proba, score, costs)),
+                "Multilabel counts take no `baseline`, `proba`, `score` or `costs`. Pass scores "
+                "as `pred`, "
                 "with `threshold`.",
             ),
         ):
@@ -99,8 +120,21 @@ class Request:
             PRED: None if decide else optional_expr(pred, "pred"),
         }
         kind: Any = "multilabel" if multilabel else "single-label"
+        state = State(
+            kind, weight is not None, stake is not None, baseline is not None, cluster is not None
+        )
+        given = optional_expr(score, "score") if proba is None else as_proba(proba)
+        if bins is not None:
+            bins = whole_number("bins", bins, least=2)
+        scores = {PRED: given, BASELINE: as_proba(baseline_scores)}
+        if given is not None:
+            form: Any = "score" if proba is None else "probabilities"
+            paired = baseline_scores is not None
+            state = replace(
+                state, paired=state.paired or paired, scores=Scores(form, bins, paired=paired)
+            )
         return cls(
-            State(kind, *(each is not None for each in (weight, stake, baseline, cluster))),
+            state,
             {name: side for name, side in sides.items() if side is not None},
             as_keys(by),
             optional_scale(labels),
@@ -109,14 +143,14 @@ class Request:
             optional_expr(count, "count"),
             optional_expr(cluster, "cluster"),
             threshold,
-            as_proba(proba),
+            {name: each for name, each in scores.items() if each is not None},
             None if costs is None else check_costs(costs, None),
             decide,
         )
 
     @property
     def numbers(self) -> list[pl.Expr]:
-        given = (self.weight, self.stake, self.repeats, self.proba)
+        given = (self.weight, self.stake, self.repeats, *self.scores.values())
         return [each for each in given if each is not None]
 
     @property
@@ -174,3 +208,17 @@ def key_names(frame: pl.LazyFrame, keys: Sequence[pl.Expr]) -> tuple[str, ...]:
             f"{preview(RESERVED)}. Rename one with `.alias(...)`."
         )
     return tuple(names)
+
+
+def prediction_keywords(
+    metrics: Iterable[MetricSpec], candidate: IntoExpr, baseline: IntoExpr | None
+) -> dict[str, Any]:
+    """The keywords of `Request.of` for columns that hold whatever the metrics need."""
+    needs = {as_metric(spec, BOOLEAN).needs for spec in metrics}
+    if needs <= {"confusion"}:
+        return {"pred": candidate, "baseline": baseline}
+    return {
+        "pred": None,
+        "score" if needs == {"scores"} else "proba": candidate,
+        "baseline_scores": baseline,
+    }

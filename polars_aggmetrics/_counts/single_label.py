@@ -31,8 +31,8 @@ from .._io.sources import Source
 from .blocks import block_keys
 from .count_table import CountTable, seen_scale
 from .request import Request, key_names
-from .state import PRED, TRUTH
-from .summing import resolve, row_amounts, summed
+from .state import HAS_SCORES, PRED, TRUTH
+from .summing import loss_terms_of, resolve, row_amounts, row_losses, summed
 
 
 def count_labels(source: Source, request: Request) -> CountTable:
@@ -115,13 +115,21 @@ def _grouped(
     truth, *preds = (without_nan(column).is_not_null() for column in sides.values())
     amounts, checks = row_amounts(frame, request, truth & pl.any_horizontal(preds))
     keys = [*request.keys, *block_keys(frame, request)]
+    if request.state.scores:
+        has_scores, losses, of_scores = row_losses(frame, request)
+        keys.append(has_scores.alias(HAS_SCORES))
+        checks += of_scores
     for name, column in sides.items():
         value = column.expr
         if scale and column.dtype == pl.String:  # text is twice as fast to group once encoded
             checks += encode(column, scale).checks
             value = value.cast(scale.dtype, strict=False)
         keys.append(value.alias(name))
-    return summed(frame, keys, amounts, {name: pl.col(name) for name in amounts}, checks)
+    terms = {name: pl.col(name) for name in amounts}
+    if request.state.scores:
+        terms |= loss_terms_of(request)
+        amounts |= losses
+    return summed(frame, keys, amounts, terms, checks)
 
 
 _PROBED_ROWS = 2 * MAX_CLASSES

@@ -34,7 +34,7 @@ from .count_table import (
 )
 from .pooling import merge
 from .single_label import as_labels
-from .state import State
+from .state import BIN, MODEL, PART, State
 
 
 def write(table: CountTable, path: PathLike, storage_options: StorageOptions) -> None:
@@ -117,7 +117,7 @@ def _read_file(path: str, storage_options: StorageOptions) -> CountTable:
         version = description["version"]
         if description["format"] == "counts" and version in _READERS:
             return _READERS[version](frame, description)
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, pl.exceptions.PolarsError) as error:
         raise AggMetricsError(f"{path!r} holds damaged counts ({error}).") from error
     raise AggMetricsError(
         f"{path!r} is in version {version} of the {description['format']!r} format; this release "
@@ -128,6 +128,15 @@ def _read_file(path: str, storage_options: StorageOptions) -> CountTable:
 def _checked(state: State, frame: pl.DataFrame, description: Mapping[str, Any]) -> CountTable:
     keys, declared = tuple(description["keys"]), description["declared"]
     expected = [*keys, *state.cell_columns, *(each.name for each in state.sums)]
+    histograms = None
+    if state.scores and state.scores.bins and BIN in frame:
+        of_bins = [*keys, *state.bin_columns, *(each.name for each in state.bin_sums)]
+        histograms = frame.drop_nulls(BIN).select(of_bins)
+        frame = frame.filter(pl.col(BIN).is_null()).drop(MODEL, PART, BIN)
+        if histograms.select(
+            pl.any_horizontal(pl.col(s.name).fill_null(-1) < 0 for s in state.bin_sums).any()
+        ).item():
+            raise ValueError("its histograms have null or negative values")
     if sorted(frame.columns) != sorted(expected):
         raise ValueError(f"its columns are {frame.columns}, not {expected}")
     for each in state.sums:
@@ -142,4 +151,6 @@ def _checked(state: State, frame: pl.DataFrame, description: Mapping[str, Any]) 
     )
     if strays := set(seen_scale(state, frame, "the file").labels) - set(scale.labels):
         raise ValueError(f"its labels lack {sorted(strays)}")
-    return CountTable(state, state.pool(frame, keys), keys, scale, declared, description["window"])
+    return CountTable(
+        state, frame, keys, scale, declared, description["window"], histograms
+    ).pooled()

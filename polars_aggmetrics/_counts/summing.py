@@ -4,14 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import reduce
+from typing import cast
 
 import polars as pl
 
 from .._definitions.errors import AggMetricsError
+from .._definitions.labels import BOOLEAN
+from .._definitions.names import as_metric
+from .._definitions.probabilities import ProbabilityMetric
 from .._expressions.inputs.checks import Check, amount, as_float, describe_number
+from .._expressions.inputs.encoding import without_nan
 from .._expressions.planning import Column, typed
+from .._expressions.probabilities import RowForecast
 from .request import Request
-from .state import Sum
+from .state import BASELINE, ROWS, TRUTH, WEIGHT, WEIGHT_SQ, Sum
 
 
 def resolve(frame: pl.LazyFrame, expr: pl.Expr) -> Column:
@@ -77,7 +83,7 @@ def row_amounts(
             product.append(rows)
         return reduce(pl.Expr.mul, product)
 
-    return {each.name: term(each) for each in request.state.sums}, checks
+    return {each.name: term(each) for each in request.state.sums if not each.loss}, checks
 
 
 def _repeats(column: Column) -> tuple[pl.Expr, Check]:
@@ -91,3 +97,56 @@ def _repeats(column: Column) -> tuple[pl.Expr, Check]:
         ),
     )
     return value.cast(pl.Int64, strict=False), check
+
+
+def row_losses(
+    frame: pl.LazyFrame, request: Request
+) -> tuple[pl.Expr, dict[str, pl.Expr], list[Check]]:
+    """Whether each row has its scores, its losses, and the checks on them."""
+    scores, truth = request.state.scores, resolve(frame, request.sides[TRUTH])
+    assert scores
+    losses: dict[str, pl.Expr]
+    checks: list[Check]
+    given = {name: resolve(frame, expr) for name, expr in request.scores.items()}
+    if scores.form == "score":
+        present = [as_float(each, "score").is_not_nan().fill_null(False) for each in given.values()]
+        losses, checks = {}, []
+    else:
+        forecasts = [
+            RowForecast({"pred": each, "truth": truth}, request.labels, "`proba`")
+            for each in given.values()
+        ]
+        present = [each.given.present for each in forecasts]
+        metrics = [cast(ProbabilityMetric, as_metric(name, BOOLEAN)) for name in scores.losses]
+        values = (
+            pl.when(each.scored).then(metric.row_loss(each)).cast(pl.Float64)
+            for each in forecasts
+            for metric in metrics
+        )
+        losses = {
+            f"_row_{name}": value for name, value in zip(scores.all_losses, values, strict=True)
+        }
+        checks = [check for each in forecasts for check in each.given.checks]
+    if scores.paired:  # a cell does not say which of two models lacks its scores
+        has_label = without_nan(resolve(frame, request.sides[BASELINE])).is_not_null()
+        message = (
+            "A row has the baseline's prediction but not its scores. Fill or filter those rows."
+        )
+        checks.append(
+            Check(
+                pl.when(has_label & truth.expr.is_not_null() & ~present[1]).then(True),
+                lambda _: message,
+            )
+        )
+    return present[0], losses, checks
+
+
+def loss_terms_of(request: Request) -> dict[str, pl.Expr]:
+    """What each row adds to the sums of losses, given the columns of its amounts and losses."""
+    weights = {1: WEIGHT, 2: WEIGHT_SQ} if request.state.weighted else {1: ROWS, 2: ROWS}
+    return {
+        each.name: reduce(pl.Expr.mul, [pl.col(f"_row_{each.loss}")] * each.stake_power)
+        * pl.col(weights[each.weight_power])
+        for each in request.state.sums
+        if each.loss
+    }

@@ -14,6 +14,7 @@ from .._definitions.errors import AggMetricsError
 from .._definitions.wording import first_line
 from .._io.paths import READ_ERRORS
 from .count_table import CountTable
+from .histograms.fitting import limit_bins, refitted
 from .state import SEGMENT
 
 _PLACE, _OWN_PLACE = "_place", "_own_place"
@@ -47,7 +48,35 @@ def rolling(table: CountTable, key: str, period: str | timedelta | int) -> Count
         dated[key].gather(place[filled]), *(summed(each.name) for each in table.state.sums)
     )
     undated = table.frame.filter(pl.col(key).is_null())
-    return replace(table, frame=pl.concat([windows.select(undated.columns), undated]), window=key)
+    frame = pl.concat([windows.select(undated.columns), undated])
+    return replace(table, frame=frame, window=key, histograms=_histograms(table, key, dated, first))
+
+
+def _histograms(
+    table: CountTable, key: str, dated: pl.DataFrame, first: Ints
+) -> pl.DataFrame | None:
+    """Each window's histograms, made some windows at a time."""
+    if table.histograms is None:
+        return None
+    bins = (
+        table.number(table.histograms).join(dated.select(SEGMENT, _PLACE), on=SEGMENT).sort(_PLACE)
+    )
+    bounds = np.searchsorted(bins[_PLACE].to_numpy(), np.arange(len(dated) + 1))
+    spans = dated.select(table.keys).with_columns(_start=bounds[first], _stop=bounds[1:])
+    pieces = [table.histograms.filter(pl.col(key).is_null())]
+    for some in spans.with_columns(
+        _batch=(bounds[1:] - bounds[first]).cumsum() // 2_000_000
+    ).partition_by("_batch"):
+        members = (
+            some.select(*table.keys, pl.int_ranges("_start", "_stop").alias(_PLACE))
+            .explode(_PLACE)
+            .drop_nulls(_PLACE)
+        )
+        pieces.append(
+            refitted(members.drop(_PLACE).hstack(bins[members[_PLACE]]), table.keys, table.state)
+        )
+        limit_bins(sum(map(len, pieces)))
+    return pl.concat(pieces, how="diagonal")
 
 
 def _first_members(

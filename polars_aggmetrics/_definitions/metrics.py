@@ -17,6 +17,7 @@ from .labels import Label, as_label
 from .measures import Measure, as_measure
 from .parts import ELEMENT
 from .probabilities import ProbabilityMetric
+from .rank_metrics import RankMetric
 from .structs import field
 from .sums import TASKS, Loss, Rows, SingleLabelSums, Sums, Task
 
@@ -109,7 +110,7 @@ class MeasureMetric:
 
 
 ConfusionMetric = MatrixMetric | MeasureMetric
-Metric = ConfusionMetric | ProbabilityMetric
+Metric = ConfusionMetric | ProbabilityMetric | RankMetric
 """Each says as data its direction, its `bounds`, whether it `is_total`, and the sums it `needs`."""
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import polars as pl
 
@@ -16,6 +16,7 @@ from .labels import BOOLEAN, Label, Scale, as_label, read_label
 from .measures import Measure, as_measure, find_measure, measure_names
 from .metrics import MATRIX_METRICS, MeasureMetric, Metric, measure_metric, per_row, within
 from .probabilities import PROBABILITY_METRICS, top_k
+from .rank_metrics import CONCORDANCE, RANK_KINDS, RankKind, RankMetric, rank_metric
 from .sums import Task
 from .wording import nearest, preview
 
@@ -23,6 +24,9 @@ MetricSpec: TypeAlias = str | Measure | MeasureMetric
 MetricSpecs: TypeAlias = MetricSpec | Iterable[MetricSpec]
 
 _AVERAGED = re.compile(rf"(ordinal_)?({'|'.join(AVERAGES)}|samples)_(.+)")
+_RANKED = re.compile(
+    rf"(?:(ordinal_)?(macro|weighted|micro|exemplar|pairs)_)?({'|'.join(RANK_KINDS)})"
+)
 _ONE_PART = re.compile(r"([^\[]+)\[(.*)\]", re.DOTALL)
 
 
@@ -63,19 +67,23 @@ class MetricInfo(NamedTuple):
     low: float
     high: float
     per_row: str
+    needs: str
 
 
 def metric_info(metric: MetricSpec) -> MetricInfo:
     """A metric's `name`, `greater_is_better`, range `low` to `high`, and its name `per_row`.
 
-    `per_row` differs from `name` only for a total, which grows with the rows.
+    `per_row` differs from `name` only for a total, which grows with the rows. A metric `needs`
+    `"confusion"` counts, `"scores"` of any size, or `"probabilities"`.
 
     Examples:
-        >>> am.metric_info("cost")
-        MetricInfo(name='cost', greater_is_better=False, low=-inf, high=inf, per_row='mean_cost')
+        >>> tuple(am.metric_info("cost"))
+        ('cost', False, -inf, inf, 'mean_cost', 'confusion')
     """
     found = as_metric(metric, BOOLEAN)
-    return MetricInfo(found.name, found.greater_is_better, *found.bounds, per_row(found).name)
+    return MetricInfo(
+        found.name, found.greater_is_better, *found.bounds, per_row(found).name, found.needs
+    )
 
 
 def as_metrics(specs: MetricSpecs, scale: Scale) -> list[Metric]:
@@ -105,6 +113,11 @@ def as_metric(spec: MetricSpec, scale: Scale) -> Metric:
         return MATRIX_METRICS[spec]
     if spec in PROBABILITY_METRICS:
         return PROBABILITY_METRICS[spec]
+    if spec == CONCORDANCE.name:
+        return CONCORDANCE
+    if ranked := _RANKED.fullmatch(spec):
+        described: Any = ranked[3], ranked[2], "ordinal" if ranked[1] else "multiclass"
+        return replace(rank_metric(*described), name=spec)
     if top := re.fullmatch(r"top_([1-9]\d{0,8})_accuracy", spec):
         return top_k(int(top[1]))
     if steps := re.fullmatch(r"within_(\d+(\.\d+)?)", spec):
@@ -117,9 +130,10 @@ def as_metric(spec: MetricSpec, scale: Scale) -> Metric:
         # A label may itself begin with ">", as ">50K" does.
         above = match[2].startswith(">") and match[2] not in scale
         label = read_label(match[2].removeprefix(">") if above else match[2], scale.kind)
-        return MeasureMetric(
-            spec, as_measure(match[1]), "ordinal" if above else "multiclass", None, label
-        )
+        task = "ordinal" if above else "multiclass"
+        if match[1] in RANK_KINDS:
+            return RankMetric(spec, cast(RankKind, match[1]), task, None, label)
+        return MeasureMetric(spec, as_measure(match[1]), task, None, label)
     if measure := find_measure(spec):
         if boolean:
             return MeasureMetric(spec, measure, "multiclass", None, True)
@@ -132,10 +146,14 @@ def as_metric(spec: MetricSpec, scale: Scale) -> Metric:
 
 
 def _known_names() -> list[str]:
-    averaged = [f"{average}_{name}" for average in AVERAGES for name in measure_names()]
+    averaged = [
+        f"{average}_{name}" for average in AVERAGES for name in (*measure_names(), *RANK_KINDS)
+    ]
     return [
         *MATRIX_METRICS,
         *PROBABILITY_METRICS,
+        *RANK_KINDS,
+        CONCORDANCE.name,
         *averaged,
         *(f"ordinal_{name}" for name in averaged),
     ]
@@ -151,3 +169,14 @@ def default_names(scale: Scale, *, priced: bool, multilabel: bool = False) -> li
     if scale.ordered:
         names += ["mae", "quadratic_kappa"]
     return [*names, "macro_precision", "macro_recall", "macro_f1"]
+
+
+def default_score_names(scale: Scale, *, raw: bool) -> list[str]:
+    """What probabilities, or one score, add to that."""
+    if len(scale) <= 2:
+        names = ["roc_auc", "average_precision"]
+    else:
+        names = (
+            ["ordinal_macro_roc_auc", "concordance"] if raw or scale.ordered else ["macro_roc_auc"]
+        )
+    return names if raw else [*names, "log_loss"]

@@ -48,6 +48,8 @@ class ProbabilityMetric:
     bounds: tuple[float, float]
     row_loss: Callable[[Forecast], pl.Expr]
     ordered: bool = False
+    top: int | None = None
+    """For the share of truths among the k likeliest labels, that k."""
 
     needs = "probabilities"
     priced = by_thresholds = is_total = False
@@ -87,7 +89,11 @@ def _rank_of_truth(forecast: Forecast) -> pl.Expr:
 def top_k(k: int) -> ProbabilityMetric:
     most = whole_number("k", k, least=1)
     return ProbabilityMetric(
-        f"top_{most}_accuracy", True, (0.0, 1.0), lambda forecast: _rank_of_truth(forecast) < most
+        f"top_{most}_accuracy",
+        True,
+        (0.0, 1.0),
+        lambda forecast: _rank_of_truth(forecast) < most,
+        top=most,
     )
 
 

@@ -13,6 +13,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import polars as pl
 
+from .errors import AggMetricsError
 from .labels import Label, Scale
 from .parts import ELEMENT, Parts
 
@@ -151,3 +152,10 @@ def _ordinal_row(rows: Rows, size: pl.Expr) -> Parts[pl.Expr]:
     truth, pred = rows.truth.cast(pl.Float64), rows.pred.cast(pl.Float64)
     shared = pl.min_horizontal(truth, pred)
     return Parts(shared, pred - shared, truth - shared, size - 1 - (truth + pred - shared))
+
+
+def part_position(scale: Scale, task: Task, label: Label) -> int:
+    position = scale.position(label, "The metric")
+    if task == "ordinal" and position == len(scale) - 1:
+        raise AggMetricsError(f"Nothing is above {label!r}, the last of the labels {scale}.")
+    return position

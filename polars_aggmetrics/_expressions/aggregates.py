@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import polars as pl
 
@@ -21,9 +23,12 @@ from .._definitions.sums import Task
 from .inputs.checks import guard_rows
 from .inputs.indicators import CRISP, MOST_STREAMED_LABELS, Membership, is_label_set, scale_of_sides
 from .planning import Columns, IntoExpr, nan_to_null, planned, planned_rows, sides_of
+from .sums.expectations import ExpectedRowSums, is_distribution
 from .sums.indicators import IndicatorRowSums
 from .sums.labels import LabelRowSums
 from .sums.sets import SetRowSums
+
+_AS_EXPECTATIONS = ("mae", "mse")
 
 
 def scale_for(columns: Columns, declared: Scale | None) -> Scale | None:
@@ -67,10 +72,26 @@ def score(
 
     def build(columns: Columns) -> tuple[str, pl.Expr]:
         chosen = metric if average_given else _positive_if_boolean(metric, columns, declared)
-        sums = sums_for(columns, declared, metric.task, membership, chosen.name)
-        return chosen.name, sums.guarded(nan_to_null(chosen.value(sums, undefined)))
+        return chosen.name, confusion_value(columns, declared, chosen, undefined, membership)
 
     return planned(build, {"pred": pred, "truth": truth}, weight=weight)
+
+
+def confusion_value(
+    columns: Columns,
+    declared: Scale | None,
+    metric: ConfusionMetric,
+    undefined: Undefined,
+    membership: Membership,
+) -> pl.Expr:
+    if metric.name in _AS_EXPECTATIONS and any(map(is_distribution, sides_of(columns))):
+        scale = declared or scale_of_sides(sides_of(columns))
+        if scale is None:
+            raise missing_scale(metric.name, None)
+        scale.warn_if_assumed()
+        return ExpectedRowSums(columns, scale).value(MATRIX_METRICS[metric.name])
+    sums = sums_for(columns, declared, metric.task, membership, metric.name)
+    return sums.guarded(nan_to_null(metric.value(sums, undefined)))
 
 
 def _positive_if_boolean(
@@ -84,6 +105,24 @@ def _positive_if_boolean(
     return metric
 
 
+def priced_value(columns: Columns, costs: Any, name: str) -> tuple[str, pl.Expr]:
+    """`cost`, `mean_cost` or `row_cost`, for costs that were checked."""
+    matrix = labelled_costs(costs, scale_for(columns, None))
+    metric, scale = MATRIX_METRICS.get(name, MATRIX_METRICS["cost"]), scales_of(matrix)[0]
+    assert metric.loss
+    is_soft = any(map(is_distribution, sides_of(columns)))
+    sums = (
+        ExpectedRowSums(columns, scale, matrix)
+        if is_soft
+        else LabelRowSums(columns, scale, costs=matrix)
+    )
+    if name == "row_cost":
+        return name, guard_rows(sums.per_row(metric.loss, staked=True), sums.checks)
+    if isinstance(sums, ExpectedRowSums):
+        return name, sums.value(metric)
+    return name, sums.guarded(nan_to_null(metric.value(sums, "exclude")))
+
+
 def priced(
     name: str,
     pred: pl.Expr,
@@ -93,16 +132,6 @@ def priced(
     weight: IntoExpr | None,
     stake: IntoExpr | None,
 ) -> pl.Expr:
-    """`cost`, `mean_cost` or `row_cost`."""
-    checked = check_costs(costs, optional_scale(labels))
-
-    def build(columns: Columns) -> tuple[str, pl.Expr]:
-        matrix = labelled_costs(checked, scale_for(columns, None))
-        sums = LabelRowSums(columns, scales_of(matrix)[0], costs=matrix)
-        if name == "row_cost":
-            assert sums.rows.cost is not None
-            return name, guard_rows(sums.weighting.staked(sums.rows.cost), sums.checks)
-        return name, sums.guarded(nan_to_null(MATRIX_METRICS[name].value(sums, "exclude")))
-
+    build = partial(priced_value, costs=check_costs(costs, optional_scale(labels)), name=name)
     plan = planned_rows if name == "row_cost" else planned
     return plan(build, {"pred": pred, "truth": truth}, weight=weight, stake=stake)

@@ -5,6 +5,8 @@ from __future__ import annotations
 import bisect
 import math
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from numbers import Real
 from typing import Any
@@ -15,6 +17,7 @@ from .._definitions.arguments import repeated
 from .._definitions.costs import CostMatrix, Costs, check_costs, labelled_costs, scales_of
 from .._definitions.errors import AggMetricsError
 from .._definitions.labels import (
+    BOOLEAN,
     Labels,
     Scale,
     as_label,
@@ -23,7 +26,8 @@ from .._definitions.labels import (
     optional_scale,
 )
 from .._definitions.measures import Measure, as_measure_fields
-from .._definitions.parts import ELEMENT, ListAxis, Parts
+from .._definitions.parts import CELLS, ELEMENT, ListAxis, Parts
+from .._definitions.rank_metrics import Layout
 from .._definitions.structs import field, record
 from .._definitions.sums import Tally
 from .._definitions.wording import preview
@@ -31,6 +35,7 @@ from .decisions import TIE
 from .inputs.checks import Check, Weighting, as_float, guard_groups
 from .inputs.encoding import encode, encode_unlabelled, look_up, shared_kind
 from .planning import Column, Columns, IntoExpr, planned
+from .ranking import ScoredRows
 from .sums.tallies import bucket, tallied
 from .tables import part_fields
 
@@ -42,9 +47,16 @@ class Sweep:
     """The arguments that `sweep` and `best_cutoff` share."""
 
     def __init__(
-        self, cutoffs: Iterable[float], costs: Costs | None, positive: Any, labels: Labels | None
+        self,
+        cutoffs: Iterable[float] | None,
+        costs: Costs | None,
+        positive: Any,
+        labels: Labels | None,
     ) -> None:
-        self.cutoffs, self.declared = _checked(cutoffs), optional_scale(labels)
+        self.cutoffs, self.declared = (
+            None if cutoffs is None else checked_cutoffs(cutoffs),
+            optional_scale(labels),
+        )
         self.costs = None if costs is None else check_costs(costs, self.declared)
         self.positive = None if positive is None else as_label(positive, "positive")
 
@@ -66,26 +78,31 @@ class Sweep:
             value = as_float(columns["pred"], "score").fill_nan(None)
             scored = value.is_not_null() & actual.is_not_null()
             weighting = Weighting(scored, columns.get("weight"), columns.get("stake"))
-            key, places, size = self._buckets(value, columns["pred"].dtype)
-            tallies = {"yes": Tally(key, scored & actual), "no": Tally(key, scored & ~actual)}
-            if weighting.stake is not None:
-                tallies |= {
-                    f"{k}_stake": v._replace(amount=weighting.stake) for k, v in tallies.items()
-                }
-            table = tallied(tallies, weighting, size, stream=size <= MOST_STREAMED_CUTOFFS + 1)
-            axis = ListAxis()
-            fields = _cells(axis, "")._asdict()
-            if prices is not None:
-                staked = _cells(axis, "_stake") if weighting.stake is not None else Parts(**fields)
-                fields["cost"] = pl.sum_horizontal(map(pl.Expr.mul, staked, prices))
-            table = axis.prepare(table).list.eval(record(fields)).list.gather(places)
-            cutoff = look_up(pl.Series(self.cutoffs), pl.int_range(pl.element().len()))
-            table = table.list.eval(pl.struct(cutoff.alias("cutoff"), pl.element().struct.unnest()))
-            return name, guard_groups(finish(table, weighting), [*checks, *weighting.checks])
+            checks = [*checks, *weighting.checks]
+            if self.cutoffs is not None:
+                table = _on_grid(
+                    self.cutoffs, value, columns["pred"].dtype, actual, weighting, prices
+                )
+                return name, guard_groups(finish(table, weighting), checks)
+            from .ranking_kernels import sweep_of
+
+            rows = ScoredRows(
+                BOOLEAN,
+                Layout(2, raw=True, shared=True),
+                value,
+                actual.cast(pl.Int8),
+                weighting,
+                checks,
+            )
+            names = ["cutoff", *CELLS, *(["cost"] if prices else [])]
+            dtype = pl.List(pl.Struct(dict.fromkeys(names, pl.Float64)))
+            stakes = [] if weighting.stake is None else [weighting.stake]
+            kernel = partial(sweep_of, prices, name == "best_cutoff")
+            return name, finish(rows.per_group(kernel, dtype, *stakes), weighting)
 
         return planned(build, {"pred": score, "truth": truth}, weight=weight, stake=stake)
 
-    def _actual(self, truth: Column) -> tuple[pl.Expr, Parts[float] | None, list[Check]]:
+    def _actual(self, truth: Column) -> tuple[pl.Expr, CutoffPrices | None, list[Check]]:
         """Whether each row is positive, the price of each cell, and the checks on the truth."""
         scale, positive, kind = (
             self.declared or implied_scale(truth.dtype),
@@ -115,16 +132,45 @@ class Sweep:
             encoded.checks,
         )
 
-    def _buckets(self, value: pl.Expr, dtype: pl.DataType) -> tuple[pl.Expr, list[int], int]:
-        """Each row's bucket, the last bucket below each cut-off, and the number of buckets."""
-        cutoffs = self.cutoffs
-        if dtype.is_float():  # as `score >= 0.7` does, compare in the score's own precision
-            cutoffs = pl.Series(cutoffs).cast(dtype).to_list()
-        # Clipped, an infinite score or cut-off is just beyond all others.
-        cutoffs = [min(max(cutoff, -_HUGE), _HUGE) for cutoff in cutoffs]
-        edges = sorted(set(cutoffs))
-        key = bucket(value.clip(-_HUGE, _HUGE), edges, left_closed=True)
-        return key, [bisect.bisect_left(edges, cutoff) for cutoff in cutoffs], len(edges) + 1
+
+def _on_grid(
+    cutoffs: Sequence[float],
+    value: pl.Expr,
+    dtype: pl.DataType,
+    actual: pl.Expr,
+    weighting: Weighting,
+    prices: CutoffPrices | None,
+) -> pl.Expr:
+    """The list of counts at given cut-offs, which streams."""
+    scored = value.is_not_null() & actual.is_not_null()
+    key, places, size = _buckets(cutoffs, value, dtype)
+    tallies = {"yes": Tally(key, scored & actual), "no": Tally(key, scored & ~actual)}
+    if weighting.stake is not None:
+        tallies |= {f"{k}_stake": v._replace(amount=weighting.stake) for k, v in tallies.items()}
+    table = tallied(tallies, weighting, size, stream=size <= MOST_STREAMED_CUTOFFS + 1)
+    axis = ListAxis()
+    counts = _cells(axis, "")
+    fields = counts._asdict()
+    if prices is not None:
+        fields["cost"] = prices(
+            counts, counts if weighting.stake is None else _cells(axis, "_stake")
+        )
+    table = axis.prepare(table).list.eval(record(fields)).list.gather(places)
+    cutoff = look_up(pl.Series(cutoffs), pl.int_range(pl.element().len()))
+    return table.list.eval(pl.struct(cutoff.alias("cutoff"), pl.element().struct.unnest()))
+
+
+def _buckets(
+    cutoffs: Sequence[float], value: pl.Expr, dtype: pl.DataType
+) -> tuple[pl.Expr, list[int], int]:
+    """Each row's bucket, the last bucket below each cut-off, and the number of buckets."""
+    if dtype.is_float():  # as `score >= 0.7` does, compare in the score's own precision
+        cutoffs = pl.Series(cutoffs).cast(dtype).to_list()
+    # Clipped, an infinite score or cut-off is just beyond all others.
+    cutoffs = [min(max(cutoff, -_HUGE), _HUGE) for cutoff in cutoffs]
+    edges = sorted(set(cutoffs))
+    key = bucket(value.clip(-_HUGE, _HUGE), edges, left_closed=True)
+    return key, [bisect.bisect_left(edges, cutoff) for cutoff in cutoffs], len(edges) + 1
 
 
 _HUGE = 1e308
@@ -135,15 +181,36 @@ def _cells(axis: ListAxis, suffix: str) -> Parts[pl.Expr]:
     return Parts(axis.beyond(yes), axis.beyond(no), axis.up_to(yes), axis.up_to(no))
 
 
-def _prices(matrix: CostMatrix, positive: int) -> Parts[float]:
-    table, negative = matrix.to_numpy(), 1 - positive
-    if table.shape != (2, 2):
-        raise AggMetricsError(f"A cut-off needs a 2 x 2 cost matrix, got {table.shape}.")
-    cells = ((positive, positive), (negative, positive), (positive, negative), (negative, negative))
-    return Parts(*(float(table[cell]) for cell in cells))
+@dataclass(frozen=True)
+class CutoffPrices:
+    """Called with the four counts, as weights and as stakes, it gives their cost."""
+
+    per_stake: Parts[float]
+    fixed: Parts[float]
+
+    @classmethod
+    def of(cls, matrix: CostMatrix, negative: int, positive: int) -> CutoffPrices:
+        cells = (
+            (positive, positive),
+            (negative, positive),
+            (positive, negative),
+            (negative, negative),
+        )
+        tables = matrix.to_numpy(), 0 * matrix.to_numpy()
+        return cls(*(Parts(*(float(table[cell]) for cell in cells)) for table in tables))
+
+    def __call__(self, weights: Parts[Any], stakes: Parts[Any]) -> Any:
+        terms = zip((*stakes, *weights), (*self.per_stake, *self.fixed), strict=True)
+        return sum((amount * price for amount, price in terms if price), stakes.tp * 0.0)
 
 
-def _checked(cutoffs: Iterable[Any]) -> Sequence[float]:
+def _prices(matrix: CostMatrix, positive: int) -> CutoffPrices:
+    if (shape := matrix.to_numpy().shape) != (2, 2):
+        raise AggMetricsError(f"A cut-off needs a 2 x 2 cost matrix, got {shape}.")
+    return CutoffPrices.of(matrix, 1 - positive, positive)
+
+
+def checked_cutoffs(cutoffs: Iterable[Any]) -> Sequence[float]:
     given = list(islice(cutoffs, _MOST_CUTOFFS + 1)) if isinstance(cutoffs, Iterable) else []
     if not 0 < len(given) <= _MOST_CUTOFFS or not all(
         isinstance(cutoff, Real) and not math.isnan(cutoff) for cutoff in given

@@ -14,10 +14,58 @@ from .._definitions.averaging import Average, Undefined
 from .._definitions.costs import Costs
 from .._definitions.labels import Label, Labels
 from .._definitions.measures import Measure
+from .._definitions.names import MetricSpec
+from .._definitions.rank_metrics import RankAverage
 from .._definitions.soft import TNorm
 from .._definitions.sums import Task
 from .namespace import AggNamespace
 from .planning import IntoExpr, as_expr
+
+
+def score(
+    pred: IntoExpr,
+    truth: IntoExpr,
+    metric: MetricSpec,
+    costs: Costs | None = None,
+    *,
+    labels: Labels | None = None,
+    weight: IntoExpr | None = None,
+    stake: IntoExpr | None = None,
+    undefined: Undefined = "exclude",
+    threshold: float | None = None,
+    tnorm: TNorm | None = None,
+) -> pl.Expr:
+    """Any metric by the name that `Counts.score` takes, as `<column>_<name>`.
+
+    Args:
+        pred: The predictions, probabilities or scores. A method takes them from its receiver.
+        truth: The true labels.
+        metric: A name such as `"macro_f1"`, `"recall[>2]"` or `"roc_auc"`, or a measure.
+        costs: The prices: a `CostMatrix`, `StepCosts`, or a square array whose rows are truth.
+        labels: The classes, in order. Left out, they come from the costs or the dtypes.
+        weight: A sample weight, in numerator and denominator.
+        stake: A factor on each row's cost, such as an order's value.
+        undefined: What to do with a part that is 0/0: `"exclude"` it, count it as `"zero"` or
+            `"one"`, or make the result `"null"`.
+        threshold: For multilabel scores: a label is predicted where `score >= threshold`.
+        tnorm: For soft labels: `"product"`, `"godel"` or `"lukasiewicz"`.
+
+    Examples:
+        >>> recalls = [pl.col("pred").agg.score("grade", f"recall[{k}]") for k in (1, 3)]
+        >>> wines.select(recalls).to_dicts()
+        [{'pred_recall[1]': 0.5, 'pred_recall[3]': 0.5}]
+    """
+    return AggNamespace(as_expr(pred, "pred")).score(
+        truth,
+        metric,
+        costs,
+        labels=labels,
+        weight=weight,
+        stake=stake,
+        undefined=undefined,
+        threshold=threshold,
+        tnorm=tnorm,
+    )
 
 
 def cost(
@@ -918,6 +966,143 @@ def calibration(
     )
 
 
+def roc_auc(
+    pred: IntoExpr,
+    truth: IntoExpr,
+    *,
+    average: RankAverage | None = None,
+    task: Task = "multiclass",
+    positive: Label | None = None,
+    undefined: Undefined = "exclude",
+    labels: Labels | None = None,
+    weight: IntoExpr | None = None,
+) -> pl.Expr:
+    """On probabilities or one score: the share of positive-negative pairs in the right order.
+
+    A tie is half, and a group with one class is null. It is exact, and holds the rows in
+    memory.
+
+    Args:
+        pred: The predictions, probabilities or scores. A method takes them from its receiver.
+        truth: The true labels.
+        average: `"macro"`, `"weighted"`, `"micro"`, `"pairs"` (Hand and Till's) or, for label sets,
+            `"exemplar"`. Left out: the second of two classes, else `"macro"`.
+        task: What the parts are: classes (`"multiclass"`), thresholds (`"ordinal"`) or labels
+            (`"multilabel"`), as far as the signature allows.
+        positive: The one class to score against the rest.
+        undefined: What to do with a part that is 0/0: `"exclude"` it, count it as `"zero"` or
+            `"one"`, or make the result `"null"`.
+        labels: The classes, in order. Left out, they come from the costs or the dtypes.
+        weight: A sample weight, in numerator and denominator.
+
+    Examples:
+        >>> auc = pl.col("proba").agg.roc_auc("grade", task="ordinal", labels=[1, 2, 3])
+        >>> wines.select(auc).to_dicts()
+        [{'proba_ordinal_macro_roc_auc': 0.875}]
+    """
+    return AggNamespace(as_expr(pred, "pred")).roc_auc(
+        truth,
+        average=average,
+        task=task,
+        positive=positive,
+        undefined=undefined,
+        labels=labels,
+        weight=weight,
+    )
+
+
+def average_precision(
+    pred: IntoExpr,
+    truth: IntoExpr,
+    *,
+    average: RankAverage | None = None,
+    task: Task = "multiclass",
+    positive: Label | None = None,
+    undefined: Undefined = "exclude",
+    labels: Labels | None = None,
+    weight: IntoExpr | None = None,
+) -> pl.Expr:
+    """On probabilities or one score: the mean precision at each positive row's score.
+
+    Args:
+        pred: The predictions, probabilities or scores. A method takes them from its receiver.
+        truth: The true labels.
+        average: As for `roc_auc`, but for `"pairs"`.
+        task: What the parts are: classes (`"multiclass"`), thresholds (`"ordinal"`) or labels
+            (`"multilabel"`), as far as the signature allows.
+        positive: The one class to score against the rest.
+        undefined: What to do with a part that is 0/0: `"exclude"` it, count it as `"zero"` or
+            `"one"`, or make the result `"null"`.
+        labels: The classes, in order. Left out, they come from the costs or the dtypes.
+        weight: A sample weight, in numerator and denominator.
+
+    Examples:
+        >>> top = pl.col("proba").list.last().agg.average_precision("grade", positive=3)
+        >>> wines.select(top.round(3)).item()
+        0.833
+    """
+    return AggNamespace(as_expr(pred, "pred")).average_precision(
+        truth,
+        average=average,
+        task=task,
+        positive=positive,
+        undefined=undefined,
+        labels=labels,
+        weight=weight,
+    )
+
+
+def concordance(
+    pred: IntoExpr, truth: IntoExpr, *, labels: Labels | None = None, weight: IntoExpr | None = None
+) -> pl.Expr:
+    """Of the pairs of rows with different grades, the share that the score orders rightly.
+
+    A tie is half. The score of probabilities is the expected grade.
+
+    Args:
+        pred: The predictions, probabilities or scores. A method takes them from its receiver.
+        truth: The true labels.
+        labels: The classes, in order. Left out, they come from the costs or the dtypes.
+        weight: A sample weight, in numerator and denominator.
+
+    Examples:
+        >>> wines.select(pl.col("pred").agg.concordance("grade").round(3)).to_dicts()
+        [{'pred_concordance': 0.667}]
+    """
+    return AggNamespace(as_expr(pred, "pred")).concordance(truth, labels=labels, weight=weight)
+
+
+def brier_parts(
+    pred: IntoExpr,
+    truth: IntoExpr,
+    *,
+    task: Literal["multiclass", "ordinal"] = "multiclass",
+    labels: Labels | None = None,
+    weight: IntoExpr | None = None,
+) -> pl.Expr:
+    """On probabilities: a struct `miscalibration, discrimination, uncertainty` (CORP).
+
+    The first less the second plus the third is `brier` or, for the ordinal task,
+    `ranked_probability_score`.
+
+    Args:
+        pred: The predictions, probabilities or scores. A method takes them from its receiver.
+        truth: The true labels.
+        task: What the parts are: classes (`"multiclass"`), thresholds (`"ordinal"`) or labels
+            (`"multilabel"`), as far as the signature allows.
+        labels: The classes, in order. Left out, they come from the costs or the dtypes.
+        weight: A sample weight, in numerator and denominator.
+
+    Examples:
+        >>> rain = pl.DataFrame({"y": [0, 1], "p": [0.25, 0.75]})
+        >>> rain.select(pl.col("p").agg.brier_parts("y")).item()
+        {'miscalibration': 0.0625, 'discrimination': 0.25, 'uncertainty': 0.25}
+    """
+    return AggNamespace(as_expr(pred, "pred")).brier_parts(
+        truth, task=task, labels=labels, weight=weight
+    )
+
+
 def expected_cost(
     pred: IntoExpr,
     costs: Costs,
@@ -950,7 +1135,7 @@ def expected_cost(
 def sweep(
     pred: IntoExpr,
     truth: IntoExpr,
-    cutoffs: Iterable[float],
+    cutoffs: Iterable[float] | None = None,
     measures: str | Measure | Iterable[str | Measure] = (),
     *,
     costs: Costs | None = None,
@@ -967,7 +1152,7 @@ def sweep(
     Args:
         pred: The predictions, probabilities or scores. A method takes them from its receiver.
         truth: The true labels.
-        cutoffs: The scores from which the positive class is predicted.
+        cutoffs: The scores from which the positive class is predicted; by default, every one.
         measures: Measures to add as fields, by name or as `am.Measure`.
         costs: The prices: a `CostMatrix`, `StepCosts`, or a square array whose rows are truth.
         positive: The one class to score against the rest.
@@ -1005,7 +1190,7 @@ def best_cutoff(
     pred: IntoExpr,
     truth: IntoExpr,
     costs: Costs,
-    cutoffs: Iterable[float],
+    cutoffs: Iterable[float] | None = None,
     *,
     positive: Label | None = None,
     labels: Labels | None = None,
@@ -1014,11 +1199,13 @@ def best_cutoff(
 ) -> pl.Expr:
     """On a score: the cut-off of least cost, and the lowest of those that tie.
 
+    With no `cutoffs` it is infinite where flagging no row is cheapest.
+
     Args:
         pred: The predictions, probabilities or scores. A method takes them from its receiver.
         truth: The true labels.
         costs: The prices: a `CostMatrix`, `StepCosts`, or a square array whose rows are truth.
-        cutoffs: The scores from which the positive class is predicted.
+        cutoffs: The scores from which the positive class is predicted; by default, every one.
         positive: The one class to score against the rest.
         labels: The classes, in order. Left out, they come from the costs or the dtypes.
         weight: A sample weight, in numerator and denominator.

@@ -13,11 +13,14 @@ from .._definitions.costs import Costs
 from .._definitions.labels import Label, Labels
 from .._definitions.measures import Measure, f_measure
 from .._definitions.metrics import MATRIX_METRICS, measure_metric, within
+from .._definitions.names import MetricSpec
 from .._definitions.probabilities import PROBABILITY_METRICS, top_k
+from .._definitions.rank_metrics import CONCORDANCE, RankAverage, rank_metric
 from .._definitions.soft import TNorm
 from .._definitions.sums import Task
-from . import aggregates, decisions, dominance, probabilities, tables
+from . import aggregates, decisions, dominance, probabilities, ranking, tables
 from . import cutoffs as sweeps
+from .by_name import named_metric
 from .inputs.indicators import Membership
 from .planning import IntoExpr
 
@@ -32,6 +35,38 @@ class AggNamespace:
 
     def __init__(self, expr: pl.Expr) -> None:
         self._expr = expr
+
+    def score(
+        self,
+        truth: IntoExpr,
+        metric: MetricSpec,
+        costs: Costs | None = None,
+        *,
+        labels: Labels | None = None,
+        weight: IntoExpr | None = None,
+        stake: IntoExpr | None = None,
+        undefined: Undefined = "exclude",
+        threshold: float | None = None,
+        tnorm: TNorm | None = None,
+    ) -> pl.Expr:
+        """Any metric by the name that `Counts.score` takes, as `<column>_<name>`.
+
+        Examples:
+            >>> recalls = [pl.col("pred").agg.score("grade", f"recall[{k}]") for k in (1, 3)]
+            >>> wines.select(recalls).to_dicts()
+            [{'pred_recall[1]': 0.5, 'pred_recall[3]': 0.5}]
+        """
+        return named_metric(
+            self._expr,
+            truth,
+            metric,
+            costs,
+            labels,
+            weight,
+            stake,
+            undefined,
+            Membership(threshold, tnorm),
+        )
 
     def cost(
         self,
@@ -654,6 +689,91 @@ class AggNamespace:
         """
         return probabilities.calibration(self._expr, truth, bins, task, labels, weight)
 
+    def roc_auc(
+        self,
+        truth: IntoExpr,
+        *,
+        average: RankAverage | None = None,
+        task: Task = "multiclass",
+        positive: Label | None = None,
+        undefined: Undefined = "exclude",
+        labels: Labels | None = None,
+        weight: IntoExpr | None = None,
+    ) -> pl.Expr:
+        """On probabilities or one score: the share of positive-negative pairs in the right order.
+
+        A tie is half, and a group with one class is null. It is exact, and holds the rows in
+        memory.
+
+        Args:
+            average: `"macro"`, `"weighted"`, `"micro"`, `"pairs"` (Hand and Till's) or, for label
+                sets, `"exemplar"`. Left out: the second of two classes, else `"macro"`.
+
+        Examples:
+            >>> auc = pl.col("proba").agg.roc_auc("grade", task="ordinal", labels=[1, 2, 3])
+            >>> wines.select(auc).to_dicts()
+            [{'proba_ordinal_macro_roc_auc': 0.875}]
+        """
+        metric = rank_metric("roc_auc", average, task, positive)
+        return ranking.ranked(metric, self._expr, truth, labels, weight, undefined)
+
+    def average_precision(
+        self,
+        truth: IntoExpr,
+        *,
+        average: RankAverage | None = None,
+        task: Task = "multiclass",
+        positive: Label | None = None,
+        undefined: Undefined = "exclude",
+        labels: Labels | None = None,
+        weight: IntoExpr | None = None,
+    ) -> pl.Expr:
+        """On probabilities or one score: the mean precision at each positive row's score.
+
+        Args:
+            average: As for `roc_auc`, but for `"pairs"`.
+
+        Examples:
+            >>> top = pl.col("proba").list.last().agg.average_precision("grade", positive=3)
+            >>> wines.select(top.round(3)).item()
+            0.833
+        """
+        metric = rank_metric("average_precision", average, task, positive)
+        return ranking.ranked(metric, self._expr, truth, labels, weight, undefined)
+
+    def concordance(
+        self, truth: IntoExpr, *, labels: Labels | None = None, weight: IntoExpr | None = None
+    ) -> pl.Expr:
+        """Of the pairs of rows with different grades, the share that the score orders rightly.
+
+        A tie is half. The score of probabilities is the expected grade.
+
+        Examples:
+            >>> wines.select(pl.col("pred").agg.concordance("grade").round(3)).to_dicts()
+            [{'pred_concordance': 0.667}]
+        """
+        return ranking.ranked(CONCORDANCE, self._expr, truth, labels, weight)
+
+    def brier_parts(
+        self,
+        truth: IntoExpr,
+        *,
+        task: Literal["multiclass", "ordinal"] = "multiclass",
+        labels: Labels | None = None,
+        weight: IntoExpr | None = None,
+    ) -> pl.Expr:
+        """On probabilities: a struct `miscalibration, discrimination, uncertainty` (CORP).
+
+        The first less the second plus the third is `brier` or, for the ordinal task,
+        `ranked_probability_score`.
+
+        Examples:
+            >>> rain = pl.DataFrame({"y": [0, 1], "p": [0.25, 0.75]})
+            >>> rain.select(pl.col("p").agg.brier_parts("y")).item()
+            {'miscalibration': 0.0625, 'discrimination': 0.25, 'uncertainty': 0.25}
+        """
+        return ranking.brier_parts(self._expr, truth, task, labels, weight)
+
     def expected_cost(
         self,
         costs: Costs,
@@ -676,7 +796,7 @@ class AggNamespace:
     def sweep(
         self,
         truth: IntoExpr,
-        cutoffs: Iterable[float],
+        cutoffs: Iterable[float] | None = None,
         measures: str | Measure | Iterable[str | Measure] = (),
         *,
         costs: Costs | None = None,
@@ -711,7 +831,7 @@ class AggNamespace:
         self,
         truth: IntoExpr,
         costs: Costs,
-        cutoffs: Iterable[float],
+        cutoffs: Iterable[float] | None = None,
         *,
         positive: Label | None = None,
         labels: Labels | None = None,
@@ -719,6 +839,8 @@ class AggNamespace:
         stake: IntoExpr | None = None,
     ) -> pl.Expr:
         """On a score: the cut-off of least cost, and the lowest of those that tie.
+
+        With no `cutoffs` it is infinite where flagging no row is cheapest.
 
         Examples:
             >>> score, top = pl.col("proba").list.last(), pl.col("grade") == 3

@@ -95,6 +95,10 @@ def nan_to_null(value: pl.Expr) -> pl.Expr:
     return pl.concat_list(value).list.agg(pl.element().drop_nans().first())
 
 
+def is_constant(expr: pl.Expr) -> bool:
+    return _extent(expr) == "one"
+
+
 def _extent(expr: pl.Expr) -> Literal["one", "rows", "other"]:
     """Whether it has one value, a value per row or, as a filter has, some other number."""
     if expr.meta.is_column():

@@ -47,6 +47,15 @@ class RowForecast(Forecast):
         return self.given.mass(places)
 
 
+def loss_value(
+    columns: Columns, declared: Scale | None, metric: ProbabilityMetric
+) -> tuple[str, pl.Expr]:
+    forecast = RowForecast(columns, declared, metric.name)
+    losses = pl.when(forecast.scored).then(metric.row_loss(forecast))
+    mean = weighted_mean(losses, forecast.weighting.weight)
+    return metric.name, guard_groups(nan_to_null(mean), forecast.checks)
+
+
 def mean_loss(
     metric: ProbabilityMetric,
     proba: pl.Expr,
@@ -54,15 +63,7 @@ def mean_loss(
     labels: Labels | None,
     weight: IntoExpr | None,
 ) -> pl.Expr:
-    declared = optional_scale(labels)
-
-    def build(columns: Columns) -> tuple[str, pl.Expr]:
-        forecast = RowForecast(columns, declared, metric.name)
-        mean = weighted_mean(
-            pl.when(forecast.scored).then(metric.row_loss(forecast)), forecast.weighting.weight
-        )
-        return metric.name, guard_groups(nan_to_null(mean), forecast.checks)
-
+    build = partial(loss_value, declared=optional_scale(labels), metric=metric)
     return planned(build, {"pred": proba, "truth": truth}, weight=weight)
 
 
@@ -98,8 +99,7 @@ def calibration(
         optional_scale(labels),
         one_of("task", task, ("multiclass", "ordinal")) == "ordinal",
     )
-    if whole_number("bins", bins, least=1) > _MOST_BINS:
-        raise AggMetricsError(f"`bins` must be at most {_MOST_BINS:,}, got {bins:,}.")
+    check_calibration_bins(bins)
 
     def bin_of(edges: list[float], chance: pl.Expr, scored: pl.Expr) -> pl.Expr:
         # A streaming group-by shares a key between its sums only if the key is narrow.
@@ -137,6 +137,11 @@ def calibration(
         return "calibration", guard_groups(pl.concat_list(tables), forecast.checks)
 
     return planned(build, {"pred": proba, "truth": truth}, weight=weight)
+
+
+def check_calibration_bins(bins: int) -> None:
+    if whole_number("bins", bins, least=1) > _MOST_BINS:
+        raise AggMetricsError(f"`bins` must be at most {_MOST_BINS:,}, got {bins:,}.")
 
 
 def _bin(label: pl.Expr, bins: int, weighting: Weighting) -> pl.Expr:

@@ -14,7 +14,7 @@ import msgspec
 from .._analysis.diagnostics.findings import CODES
 from .._definitions.arguments import as_python, finite_number, listed, one_of, probability
 from .._definitions.errors import AggMetricsError
-from .._definitions.names import check_names
+from .._definitions.names import MetricSpec, check_names
 from .._definitions.wording import brief
 from .._io.config import read_toml, validated
 
@@ -91,6 +91,11 @@ class Rules:
         return tuple(
             dict.fromkeys(key for rule in self._rules for key in (*listed(rule.by), *rule.where))
         )
+
+    @property
+    def metrics(self) -> tuple[MetricSpec, ...]:
+        """The metrics that the rules name."""
+        return tuple(rule.metric for rule in self._rules if rule.metric is not None)
 
     @property
     def need_segments(self) -> bool:

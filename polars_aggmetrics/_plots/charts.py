@@ -27,7 +27,7 @@ else:
 
 BLUE, ORANGE, GREY = "#0072B2", "#E69F00", "#767676"  # the first two are Okabe and Ito's
 MOST_CLASSES, MOST_PERIODS = 70, 5_000
-_SIZE: dict[str, Any] = {"width": 270, "height": 200}
+SIZE: dict[str, Any] = {"width": 270, "height": 200}
 
 
 def _pooled(table: CountTable) -> CountTable:
@@ -66,7 +66,7 @@ def confusion(table: CountTable) -> alt.LayerChart:
         ink = alt.condition(alt.datum.share > 0.55, alt.value("white"), alt.value("black"))
         digits = ",.0f" if (cells["count"] < 1e6).all() and not table.state.weighted else ".3~s"
         layers.append(base.mark_text().encode(alt.Text("count:Q", format=digits), color=ink))
-    return alt.LayerChart(layer=layers, title="Confusion", **_SIZE)
+    return alt.LayerChart(layer=layers, title="Confusion", **SIZE)
 
 
 def grades(table: CountTable) -> alt.Chart:
@@ -79,7 +79,7 @@ def grades(table: CountTable) -> alt.Chart:
         alt.Chart(
             totals.unpivot(index="label", variable_name="side", value_name="count"),
             title="True against predicted",
-            **_SIZE,
+            **SIZE,
         )
         .mark_bar()
         .encode(
@@ -110,7 +110,7 @@ def error_distance(table: CountTable) -> alt.Chart:
     colours = alt.Scale(domain=["too low", "right", "too high"], range=[BLUE, GREY, ORANGE])
     chart: alt.Chart = (
         alt.Chart(
-            gaps.with_columns(kind=kind.otherwise(pl.lit("right"))), title="How far off", **_SIZE
+            gaps.with_columns(kind=kind.otherwise(pl.lit("right"))), title="How far off", **SIZE
         )
         .mark_bar()
         .encode(
@@ -132,7 +132,7 @@ def thresholds(table: CountTable, measure: str | Measure) -> alt.Chart:
     parts = _named(long_tables.per_part(_pooled(table), "ordinal", [measure]), "above")
     values = parts.select("above", parts[name].alias("value"))
     chart: alt.Chart = (
-        alt.Chart(values, title=f"{name} per threshold", **_SIZE)
+        alt.Chart(values, title=f"{name} per threshold", **SIZE)
         .mark_line(color=BLUE, point=alt.OverlayMarkDef(color=BLUE, size=50))
         .encode(
             alt.X("above:N", **_in_order(values["above"], "is it above…?")),
@@ -190,7 +190,7 @@ def segments(
         ),
     ]
     return alt.LayerChart(
-        layer=layers, title=title, width=_SIZE["width"], height=20 * max(len(rows), 2)
+        layer=layers, title=title, width=SIZE["width"], height=20 * max(len(rows), 2)
     )
 
 
@@ -233,4 +233,4 @@ def over_time(
             alt.Y("value:Q", title=name, scale=scale), tooltip=["n:Q", "value:Q"]
         ),
     ]
-    return alt.LayerChart(layer=layers, title=f"{name} over time", **_SIZE)
+    return alt.LayerChart(layer=layers, title=f"{name} over time", **SIZE)

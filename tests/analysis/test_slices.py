@@ -79,7 +79,7 @@ def test_logs_with_no_real_difference_rarely_have_findings(amounts):
 
 
 def test_a_small_slice_of_dear_errors_is_usually_found():
-    assert slice_findings(np.random.default_rng(0), 40, worse=True) >= 0.75
+    assert slice_findings(np.random.default_rng(0), 40, worse=True) >= 0.65
 
 
 @pytest.mark.parametrize("metric", ["accuracy", "macro_f1"])

@@ -26,7 +26,10 @@ def data_findings(card: Scorecard) -> Iterator[Finding]:
     yield from _too_few_rows(card)
     yield from _too_few_clusters(card)
     yield from _low_coverage(card.table)
-    if card.table.state.kind == "actions" and card.grid.prices is None:
+    scores = card.table.state.scores
+    if (card.table.state.kind == "actions" and card.grid.prices is None) or (
+        scores and not scores.predicts
+    ):
         return
     if card.table.state.kind != "actions":
         yield from _never_predicted(card)

@@ -11,9 +11,10 @@ from ..._counts.scoring.scorecard import Scorecard
 from ..._definitions.costs import Costs
 from ..._definitions.metrics import MeasureMetric
 from ..._definitions.names import MetricSpecs
+from ..._definitions.rank_metrics import RankMetric
 from .data_findings import data_findings
 from .findings import CODES, SEVERITY, Finding
-from .metric_findings import metric_findings
+from .metric_findings import coarse_bins, metric_findings
 
 
 def diagnose(table: CountTable, metrics: MetricSpecs | None, costs: Costs | None) -> pl.DataFrame:
@@ -36,3 +37,5 @@ def findings(card: Scorecard) -> Iterator[Finding]:
     for metric, values in zip(card.metrics, card.estimates, strict=True):
         if isinstance(metric, MeasureMetric):
             yield from metric_findings(card, metric, values)
+        elif isinstance(metric, RankMetric):
+            yield from coarse_bins(card, metric)

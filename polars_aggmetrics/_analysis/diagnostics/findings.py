@@ -14,6 +14,7 @@ CODES = {
     "uneven_coverage": "warning",
     "never_predicted": "warning",
     "no_better_than_constant": "warning",
+    "coarse_bins": "warning",
     "undefined_parts": "info",
     "micro_is_accuracy": "info",
     "micro_outside_parts": "warning",

@@ -11,6 +11,7 @@ from ..._counts.scoring.scorecard import Scorecard
 from ..._definitions.arrays import Floats
 from ..._definitions.metrics import MeasureMetric
 from ..._definitions.properties import all_wrong, evaluate, properties
+from ..._definitions.rank_metrics import RankMetric
 from ..._definitions.wording import preview
 from .findings import Finding
 
@@ -85,3 +86,10 @@ def _by_parts(card: Scorecard, metric: MeasureMetric, values: Floats) -> Iterato
             yield Finding(
                 first + int(at), "undefined_parts", message, np.nanmax(ends) - np.nanmin(ends)
             )
+
+
+def coarse_bins(card: Scorecard, metric: RankMetric) -> Iterator[Finding]:
+    bounds = card.histograms(1).binning_error(metric)
+    for segment in np.flatnonzero(bounds > 0.02):
+        message = f"{metric.name} may be off by {bounds[segment]:.2g}. Count with more bins."
+        yield Finding(int(segment), "coarse_bins", message, bounds[segment])

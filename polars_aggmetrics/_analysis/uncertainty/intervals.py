@@ -16,6 +16,7 @@ from ..._definitions.errors import AggMetricsError
 from ..._definitions.metrics import Metric, per_row
 from .formulas import Formulas
 from .means import metric_terms, spread_of_terms
+from .scores import score_terms
 from .spread import Spread
 
 
@@ -30,11 +31,13 @@ def spreads(card: Scorecard, level: float, seed: int) -> list[Spread]:
             "These multilabel counts do not record which labels share a row, so they cannot be "
             "resampled. Count with `cluster`, naming an entity or just the row's ID."
         )
-    formulas = [metric for metric in card.metrics if metric.loss is None]
+    formulas = [
+        metric for metric in card.metrics if metric.loss is None and metric.needs == "confusion"
+    ]
     of_formulas = iter(Formulas(card.only(formulas), level, rng).spreads() if formulas else ())
     found = []
     for metric in card.metrics:
-        spread = next(of_formulas) if metric.loss is None else _of_mean(card, metric, level)
+        spread = next(of_formulas) if metric in formulas else _of_mean(card, metric, level)
         least, most = metric.bounds
         if len(card.preds) == 2:
             found.append(replace(spread, bounds=(least - most, most - least), is_difference=True))
@@ -45,7 +48,7 @@ def spreads(card: Scorecard, level: float, seed: int) -> list[Spread]:
 
 def _of_mean(card: Scorecard, metric: Any, level: float) -> Spread:
     *baseline, estimate = (card.only([per_row(metric)]).values(model)[0] for model in card.models)
-    terms = metric_terms(card, metric)
+    terms = metric_terms(card, metric) if metric.needs == "confusion" else score_terms(card, metric)
     spread = spread_of_terms(terms, estimate - baseline[0] if baseline else estimate, level)
     return spread.times(terms.cells.total(terms.cells.weight)) if metric.is_total else spread
 

@@ -19,7 +19,7 @@ from ..._definitions.arrays import Floats, ratio
 from ..._definitions.metrics import MatrixMetric
 from ..._definitions.sums import Loss, Rows
 from .clusters import Jackknife, by_block, loose_rows
-from .spread import Curve, Spread
+from .spread import Curve, Spread, student_factor
 
 ADVERSE_ROWS = 0.65
 """Jeffreys' half row leaves rates just above zero covered in only 90% of logs."""
@@ -39,6 +39,7 @@ class Terms:
         least, most: Per segment, how far below and above the mean a row's loss can be.
         is_share: Whether the loss is 0 or 1.
         blocks_only: Whether `second` and `third` are unknown, so that only blocks can tell.
+        slack: How much lower and higher still the ends must be.
     """
 
     cells: Cells
@@ -49,6 +50,7 @@ class Terms:
     most: Floats
     is_share: bool = False
     blocks_only: bool = False
+    slack: tuple[Floats | float, Floats | float] = (0.0, 0.0)
 
 
 def loss_terms(
@@ -143,6 +145,11 @@ def spread_of_terms(terms: Terms, estimate: Floats, level: float) -> Spread:
         cells.total(terms.third),
     )
     effect, freedom = design_effect(terms, level)
+    if terms.blocks_only:
+        variance, freedom, blocks = jackknife_of(terms)
+        # One block alone is worth one row.
+        effect = np.where(blocks > 1, 1, np.maximum(rows, 1) * 4)
+        second = variance * student_factor(freedom, level) ** 2
     heaviest = ratio(cells.heavy_row(), cells.total(cells.weight)) * effect
     per_row, second, third = ratio(effect, rows), second * effect, third * effect**2
 
@@ -164,4 +171,8 @@ def spread_of_terms(terms: Terms, estimate: Floats, level: float) -> Spread:
         )
 
     low, high = curve(terms.least, terms.most), curve(terms.most, terms.least)
+    low, high = (
+        low._replace(mean=low.mean - terms.slack[0]),
+        high._replace(mean=high.mean + terms.slack[1]),
+    )
     return Spread(estimate, low, high, rows / effect, freedom, level)

@@ -23,6 +23,8 @@ RARE_PART_ROWS = 0.5
 """What an average adds for a class that has no rows, which so brings its whole range."""
 FADE = 4.0
 """With each so many rows of its own, a class keeps a share 1/e of that."""
+PAIRED_FADE = 1.0
+"""Two models on the same rows share most of the bias of a rare class."""
 _CORNER_ROWS = 0.5
 
 Amount: TypeAlias = Callable[[Floats], Floats]
@@ -93,7 +95,7 @@ def _rows_per_part(card: Scorecard, style: Style, cells: Cells) -> Floats:
     margins = [each for tp, fp, fn, tn in seen for each in (tp + fn, tp + fp, tn + fp, tn + fn)]
     unit = ratio(cells.total(cells.weight_sq), cells.total(cells.weight))
     fewest = ratio(np.min(margins, 0), unit)
-    rare = RARE_PART_ROWS * np.exp(-fewest / FADE)
+    rare = RARE_PART_ROWS * np.exp(-fewest / (FADE if len(seen) == 1 else PAIRED_FADE))
     if style.average == "worst":
         return np.where(true > 0, ADVERSE_ROWS, 0)
     if style.average == "weighted":

@@ -20,6 +20,7 @@ from ..state import (
     BLOCK,
     BLOCKS,
     CROSS,
+    HAS_SCORES,
     LABEL,
     PRED,
     ROWS,
@@ -29,6 +30,7 @@ from ..state import (
     TRUTH,
     WEIGHT,
     WEIGHT_SQ,
+    sums_of_loss,
 )
 from .grid import Grid
 
@@ -70,12 +72,6 @@ class Cells:
         part = self.take(slice(*np.searchsorted(self.segment, [segments.start, segments.stop])))
         size = segments.stop - segments.start
         return replace(part, segments=size, segment=part.segment - segments.start)
-
-    def scaled(self, factor: Floats | float) -> Cells:
-        """With each row's weight multiplied."""
-        powers = {"weight": 1, "weight_sq": 2, "stake": 1, "stake_sq": 2, "cross": 2}
-        sums: dict[str, Any] = {k: getattr(self, k) * factor**power for k, power in powers.items()}
-        return replace(self, **sums)
 
     def blurred(self, factor: Floats) -> Cells:
         """With the same sums, but their variances multiplied."""
@@ -173,16 +169,21 @@ def joined(one: Cells, other: Cells) -> Cells:
 def cells_of(table: CountTable, grid: Grid, preds: Sequence[str] = (PRED,)) -> Cells:
     """The scored cells, with their blocks added up."""
     cells = cells_in_blocks(table, grid, preds)
-    return cells.pooled() if table.state.in_blocks else cells
+    return cells.pooled() if table.state.in_blocks or table.state.scores else cells
 
 
-def cells_in_blocks(table: CountTable, grid: Grid, preds: Sequence[str] = (PRED,)) -> Cells:
-    """The scored cells. Those of a segment that has no score are left out."""
+def cells_in_blocks(
+    table: CountTable, grid: Grid, preds: Sequence[str] = (PRED,), loss: str | None = None
+) -> Cells:
+    """The scored cells. Those of a segment that has no score are left out.
+
+    With a `loss`, they are the cells that have scores, and that loss is their stake.
+    """
     frame, weight = table.numbered, table.state.weight
     counted = (pl.col(weight) > 0) & pl.all_horizontal(pl.col(TRUTH, *preds).is_not_null())
     if table.state.weighted:
         counted &= pl.col(WEIGHT).is_not_nan().all().over(SEGMENT)
-    frame = frame.filter(counted)
+    frame = frame.filter(counted & pl.col(HAS_SCORES) if loss else counted)
 
     def code_of(name: str) -> pl.Expr:
         if frame[name].null_count() == frame.height:
@@ -210,7 +211,11 @@ def cells_in_blocks(table: CountTable, grid: Grid, preds: Sequence[str] = (PRED,
 
     first = sums(weight, np.empty(0))
     second = sums(WEIGHT_SQ, first)
-    staked = sums(STAKE, first), sums(STAKE_SQ, second), sums(CROSS, second)
+    staked = map(
+        sums,
+        [each.name for each in sums_of_loss(loss)] if loss else (STAKE, STAKE_SQ, CROSS),
+        (first, second, second),
+    )
     cells = Cells(
         table.segments.height,
         segment,

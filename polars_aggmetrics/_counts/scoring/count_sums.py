@@ -12,10 +12,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from ..._definitions.arrays import Floats, Ints
-from ..._definitions.errors import AggMetricsError
-from ..._definitions.labels import Label, Scale
+from ..._definitions.labels import Label
 from ..._definitions.parts import Parts
-from ..._definitions.sums import Sums, Task
+from ..._definitions.sums import Sums, Task, part_position
 from .cells import Cells
 from .grid import Grid
 
@@ -44,16 +43,16 @@ class Workspace:
             return self.add(parts.implode().new_from_index(0, self.groups))
         return self.add(parts.reshape(shape[::-1]).arr.to_list())
 
-    def select(self, exprs: Sequence[pl.Expr]) -> pl.DataFrame:
-        named = [expr.alias(f"result_{place}") for place, expr in enumerate(exprs)]
-        return pl.DataFrame(self._columns).select(named)
-
-
-def part_position(scale: Scale, task: Task, label: Label) -> int:
-    position = scale.position(label, "The metric")
-    if task == "ordinal" and position == len(scale) - 1:
-        raise AggMetricsError(f"Nothing is above {label!r}, the last of the labels {scale}.")
-    return position
+    def select(self, exprs: Sequence[pl.Expr]) -> list[pl.Series]:
+        results: list[pl.Series] = []
+        # A few at a time, as Polars' work on each list expression grows with the frame's width.
+        for first in range(0, len(exprs), 32):
+            some = exprs[first : first + 32]
+            used = {name: self._columns[name] for expr in some for name in expr.meta.root_names()}
+            results.extend(
+                pl.DataFrame(used).select(expr.alias(str(at)) for at, expr in enumerate(some))
+            )
+        return results
 
 
 class CountSums(Sums):

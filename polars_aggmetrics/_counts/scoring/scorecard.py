@@ -14,16 +14,21 @@ from ..._definitions.arrays import Floats
 from ..._definitions.averaging import Undefined, as_undefined
 from ..._definitions.costs import Costs
 from ..._definitions.errors import AggMetricsError
-from ..._definitions.metrics import MATRIX_METRICS, ConfusionMetric, Metric
-from ..._definitions.names import MetricSpecs, as_metrics, default_names
+from ..._definitions.labels import missing_scale
+from ..._definitions.metrics import ConfusionMetric, Metric
+from ..._definitions.names import MetricSpecs, as_metrics, default_names, default_score_names
 from ..._definitions.parts import Parts
+from ..._definitions.probabilities import ProbabilityMetric
+from ..._definitions.rank_metrics import RankMetric
 from ..._definitions.sums import Task
 from ..count_table import CountTable
-from ..state import PRED
+from ..predicting import MOST_TOP_K
+from ..state import BASELINE, CANDIDATE, PRED
 from .cell_sums import LabelCountSums
 from .cells import Cells, cells_in_blocks, void_segments
 from .count_sums import CountSums, Draws
 from .grid import Grid, grid_for
+from .ranked import Histograms, check_scores
 from .set_sums import SetCountSums
 
 BATCH = 400_000
@@ -52,28 +57,41 @@ class Scorecard:
         undefined: Undefined = "exclude",
     ) -> Scorecard:
         grid = grid_for(table, costs)
-        if metrics is None and table.state.kind == "actions":
-            metrics = [name for name, metric in MATRIX_METRICS.items() if metric.priced]
-        elif metrics is None:
-            metrics = default_names(
-                grid.scale, priced=costs is not None, multilabel=table.multilabel
-            )
-        found = as_metrics(metrics, grid.scale)
-        for metric in found:
-            if metric.needs == "probabilities":
-                raise AggMetricsError(
-                    f"{metric.name} needs probabilities, and these counts have none. Score the "
-                    "rows with its expression."
+        named = _default_names(table, grid) if metrics is None else metrics
+        card = cls(table, grid, as_metrics(named, grid.scale), as_undefined(undefined))
+        card.check()
+        return card
+
+    def check(self) -> None:
+        """Refuse a metric that these counts cannot give."""
+        table, grid, scores = self.table, self.grid, self.table.state.scores
+        for metric in self.metrics:
+            if metric.needs != "confusion":
+                binned = isinstance(metric, RankMetric)
+                check_scores(
+                    table, metric.name, metric.needs, binned=binned, paired=len(self.preds) == 2
                 )
-            if not metric.priced:
+                if scores and scores.form != "score":
+                    if isinstance(metric, ProbabilityMetric) and MOST_TOP_K < (metric.top or 0) < (
+                        scores.classes or 0
+                    ):
+                        raise AggMetricsError(
+                            f"Counts keep the top {MOST_TOP_K}. Score the rows with "
+                            "`am.top_k_accuracy`."
+                        )
+                    if metric.ordered and not table.scale.ordered:
+                        raise missing_scale(metric.name, table.scale.kind)
+                    continue
+            elif metric.priced:
+                table.check_predicts(metric.name)
+            else:
                 table.check_classes(metric.name)
             if metric.priced or metric.ordered:
                 table.check_single_label(metric.name)
-            if metric.priced and costs is None:
+            if metric.priced and grid.prices is None:
                 raise AggMetricsError(f"{metric.name} needs a cost matrix: pass `costs`.")
             if metric.ordered:
                 grid.check_ordered(metric.name)
-        return cls(table, grid, found, as_undefined(undefined))
 
     @cached_property
     def cells_in_blocks(self) -> Cells:
@@ -81,7 +99,12 @@ class Scorecard:
 
     @cached_property
     def cells(self) -> Cells:
-        return self.cells_in_blocks.pooled() if self.table.state.in_blocks else self.cells_in_blocks
+        state = self.table.state
+        return (
+            self.cells_in_blocks.pooled()
+            if state.in_blocks or state.scores
+            else self.cells_in_blocks
+        )
 
     @property
     def models(self) -> range:
@@ -106,9 +129,37 @@ class Scorecard:
 
     def values(self, model: int) -> Floats:
         """A row per metric and a column per segment; NaN where there is no value."""
-        values = self.of_cells(self.cells, model)
+        values = np.empty((len(self.metrics), self.table.segments.height))
+        counted = [at for at, metric in enumerate(self.metrics) if metric.needs == "confusion"]
+        if counted:
+            values[counted] = self.only([self.metrics[at] for at in counted]).of_cells(
+                self.cells, model
+            )
+        histograms = self.histograms(model)
+        for at, metric in enumerate(self.metrics):
+            if isinstance(metric, RankMetric):
+                values[at] = histograms.value(metric, self.undefined)
+            elif isinstance(metric, ProbabilityMetric):
+                cells = self.loss_cells(metric, model)
+                with np.errstate(invalid="ignore"):
+                    values[at] = cells.total(cells.stake) / cells.total(cells.weight)
         values[:, void_segments(self.table)] = np.nan
         return values
+
+    def histograms(self, model: int) -> Histograms:
+        return Histograms(self.table, self.grid, CANDIDATE if len(self.preds) == 1 else model)
+
+    def loss_cells(self, metric: ProbabilityMetric, model: int) -> Cells:
+        """The cells in their blocks, with that model's loss as the stake."""
+        assert self.table.state.scores
+        is_kept = metric.name in self.table.state.scores.losses
+        name = ("baseline_" if self.preds[model - 1] == BASELINE else "") + (
+            metric.name if is_kept else "log_loss"
+        )
+        cells = cells_in_blocks(self.table, self.grid, self.preds, name)
+        return (
+            cells if is_kept else cells.unstaked()
+        )  # a top k of all labels always holds the truth
 
     @property
     def parts_per_segment(self) -> int:
@@ -144,6 +195,21 @@ class Scorecard:
             if values is not None
         ]
         return self.table.keyed(self.table.sizes.hstack(columns))
+
+
+def _default_names(table: CountTable, grid: Grid) -> list[str]:
+    scores, names = table.state.scores, []
+    if table.state.kind == "actions":
+        names = ["cost", "mean_cost"]
+    elif scores is None or scores.predicts:
+        names = default_names(
+            grid.scale, priced=grid.prices is not None, multilabel=table.multilabel
+        )
+    if scores and scores.bins and scores.paired == table.state.paired:
+        scale = Histograms(table, grid).scale
+        if scale.ordered or scores.form != "score" or not names:
+            names += default_score_names(scale, raw=scores.form == "score")
+    return names
 
 
 def nullable(name: str, values: Floats) -> pl.Series:

@@ -20,6 +20,7 @@ from ..._definitions.sums import (
     class_tallies,
     distance_tally,
     lower_tally,
+    part_position,
     weighted_mean,
 )
 from ..inputs.checks import Weighting, guard_groups, limit_list
@@ -75,15 +76,15 @@ class LabelRowSums(SingleLabelSums):
     def guarded(self, value: pl.Expr) -> pl.Expr:
         return guard_groups(value, self.checks)
 
-    def total(self, loss: Loss, *, staked: bool = False) -> pl.Expr:
+    def per_row(self, loss: Loss, *, staked: bool = False) -> pl.Expr:
         values = loss(self.rows)
-        return self.weighting.total(self.weighting.staked(values) if staked else values)
+        return self.weighting.staked(values) if staked else values
+
+    def total(self, loss: Loss, *, staked: bool = False) -> pl.Expr:
+        return self.weighting.total(self.per_row(loss, staked=staked))
 
     def mean(self, loss: Loss, *, staked: bool = False) -> pl.Expr:
-        values = loss(self.rows)
-        return weighted_mean(
-            self.weighting.staked(values) if staked else values, self.weighting.weight
-        )
+        return weighted_mean(self.per_row(loss, staked=staked), self.weighting.weight)
 
     def mean_of_table(self, loss: Loss) -> pl.Expr:
         if not self.streams:
@@ -105,7 +106,7 @@ class LabelRowSums(SingleLabelSums):
         every = self._with_parts(self.classes(lower=lower_tally), task)
         if only is None:
             return every.list.head(len(scale) - 1)
-        return every.list.slice(scale.positions[only], 1)
+        return every.list.slice(part_position(scale, task, only), 1)
 
     def scale_of(self, task: Task) -> Scale | None:
         if task == "ordinal" and self.scale is None:

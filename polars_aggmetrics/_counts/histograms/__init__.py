@@ -1,0 +1,1 @@
+"""Bounded histograms of scores, which merge in any order."""

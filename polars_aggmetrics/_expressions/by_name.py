@@ -1,0 +1,74 @@
+"""Any metric as an expression, by its name."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import polars as pl
+
+from .._definitions.averaging import Undefined, as_undefined
+from .._definitions.costs import CostMatrix, Costs, check_costs, scales_of
+from .._definitions.errors import AggMetricsError
+from .._definitions.labels import BOOLEAN, Labels, Scale, kind_of, optional_scale
+from .._definitions.metrics import MeasureMetric
+from .._definitions.names import MetricSpec, as_metric
+from .._definitions.probabilities import ProbabilityMetric
+from .._definitions.rank_metrics import RankMetric
+from .aggregates import confusion_value, priced_value
+from .inputs.indicators import CRISP, Membership, element_of, is_label_set, scale_of_sides
+from .planning import Column, Columns, IntoExpr, planned
+from .probabilities import loss_value
+from .ranking import rank_value
+from .sums.expectations import is_distribution
+
+
+def named_metric(
+    pred: pl.Expr,
+    truth: IntoExpr,
+    spec: MetricSpec,
+    costs: Costs | None,
+    labels: Labels | None,
+    weight: IntoExpr | None,
+    stake: IntoExpr | None,
+    undefined: Undefined,
+    membership: Membership,
+) -> pl.Expr:
+    declared, known = optional_scale(labels), as_metric(spec, BOOLEAN)
+    checked = None if costs is None else check_costs(costs, declared)
+    as_undefined(undefined)
+    if known.priced and checked is None:
+        raise AggMetricsError(f"{known.name} needs a cost matrix: pass `costs`.")
+    if stake is not None and not known.priced:
+        raise AggMetricsError(f"`stake` multiplies costs, and {known.name} has none.")
+    if membership != CRISP and known.needs != "confusion":
+        raise AggMetricsError(
+            f"{known.name} takes the scores as they are, with no `threshold` or `tnorm`."
+        )
+    if declared is None and isinstance(checked, CostMatrix) and scales_of(checked)[0].ordered:
+        declared = scales_of(checked)[0]
+
+    def build(columns: Columns) -> tuple[str, pl.Expr]:
+        given = columns["truth"]
+        has_sets = (
+            given.dtype.is_nested() and membership.tnorm is None and not is_distribution(given)
+        )
+        metric = as_metric(spec, declared or scale_of_sides([given]) or _any_scale(given))
+        if has_sets and isinstance(metric, MeasureMetric | RankMetric) and not metric.ordered:
+            metric = replace(metric, task="multilabel")
+        if isinstance(metric, ProbabilityMetric):
+            return loss_value(columns, declared, metric)
+        if isinstance(metric, RankMetric):
+            return metric.name, rank_value(columns, declared, metric, undefined)[1]
+        if metric.priced:
+            return priced_value(columns, checked, metric.name)
+        membership.check(metric.task)
+        return metric.name, confusion_value(columns, declared, metric, undefined, membership)
+
+    return planned(build, {"pred": pred, "truth": truth}, weight=weight, stake=stake)
+
+
+def _any_scale(truth: Column) -> Scale:
+    """Enough to tell whether a label in a name is text or a number."""
+    labels = element_of(truth) if is_label_set(truth) else truth
+    is_text = not labels.dtype.is_nested() and kind_of(labels.dtype, labels.name) == "text"
+    return Scale(("label",) if is_text else ())
