@@ -16,6 +16,7 @@ SUITES = [
     "coverage",
     "verdicts",
     "scores",
+    "policies",
     "predictions",
     "command",
     "growth",

@@ -16,6 +16,8 @@ METRICS = [
     *["accuracy", "mae", "mean_cost", "cohen_kappa", "quadratic_kappa", "matthews_corrcoef"],
     *["macro_f1", "macro_mcc", "macro_recall", "macro_precision", "macro_mae", "weighted_f1"],
     *["micro_f1", "exemplar_jaccard", "ordinal_macro_f1", "f1[1]", "recall[>0]"],
+    *["kendall_tau", "spearman", "krippendorff_alpha", "gwet_ac2", "normalized_cost"],
+    *["max_mae", "min_recall", "selection_rate[1]"],
 ]
 
 

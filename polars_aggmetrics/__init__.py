@@ -9,6 +9,7 @@ from ._definitions.measures import Measure
 from ._definitions.names import metric, metric_info
 from ._expressions.functions import (
     accuracy,
+    allocate,
     argmax,
     average_precision,
     best_cutoff,
@@ -34,10 +35,12 @@ from ._expressions.functions import (
     measure,
     mse,
     n_scored,
+    ndcg,
     over_rate,
     per_class,
     per_threshold,
     precision,
+    precision_at_k,
     ranked_probability_score,
     recall,
     roc_auc,
@@ -63,9 +66,11 @@ __all__ = [
     "GateResult",
     "Log",
     "Measure",
+    "Policy",
     "Rules",
     "StepCosts",
     "accuracy",
+    "allocate",
     "argmax",
     "average_precision",
     "best_cutoff",
@@ -86,6 +91,7 @@ __all__ = [
     "expected_costs",
     "f1",
     "fbeta",
+    "fit_policy",
     "flips",
     "gate",
     "jaccard",
@@ -100,11 +106,13 @@ __all__ = [
     "metric_info",
     "mse",
     "n_scored",
+    "ndcg",
     "over_rate",
     "per_class",
     "per_threshold",
     "period",
     "precision",
+    "precision_at_k",
     "ranked_probability_score",
     "read_costs",
     "recall",
@@ -123,6 +131,8 @@ __all__ = [
 # These need NumPy or msgspec, which take longer to import than the rest, so they load on first use.
 _ON_FIRST_USE = {
     "Counts": "._api.counts",
+    "Policy": "._api.policies",
+    "fit_policy": "._api.policies",
     "count": "._api.counting",
     "Log": "._io.log",
     "period": "._io.periods",
@@ -141,6 +151,7 @@ if _typing.TYPE_CHECKING:
     from ._api.counting import count
     from ._api.counts import Counts
     from ._api.gating import gate
+    from ._api.policies import Policy, fit_policy
     from ._api.scorer import make_scorer
     from ._definitions.properties import measures
     from ._gate.result import GateResult

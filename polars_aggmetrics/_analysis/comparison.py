@@ -47,6 +47,8 @@ class Comparison:
         real = (q <= 1 - level) & ((low > 0) | (high < 0))
         verdicts = np.where(real, np.where(gain > 0, 0, 1), 2)
 
+        verdicts[[metric.greater_is_better is None for metric in card.metrics]] = 3
+
         segment, place = np.indices(after.T.shape).reshape(2, -1)
         numbers = {"baseline": before, "candidate": after, "difference": after - before}
         numbers |= {"low": low, "high": high, "p_value": p, "q_value": q}
@@ -55,7 +57,7 @@ class Comparison:
             pl.Series("metric", [metric.name for metric in card.metrics])[place],
             sizes["n"],
             *(nullable(name, values.T.ravel()) for name, values in numbers.items()),
-            pl.Series("verdict", VERDICT.categories, VERDICT)[verdicts.T.ravel()],
+            pl.Series("verdict", [*VERDICT.categories, None], VERDICT)[verdicts.T.ravel()],
             self._dominance().alias("dominance")[place * after.shape[1] + segment],
             *sizes.drop("n"),
         ]

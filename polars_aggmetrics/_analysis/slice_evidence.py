@@ -172,7 +172,7 @@ class CellEvidence(SliceEvidence):
 
     def _tail(self, sign: int, mean: Floats, rows: Floats, exact_rows: Ints) -> Floats:
         bound = self._tails[sign].bound(mean, rows)
-        if self._uneven or self._worth < 1 - 1e-9:
+        if self._uneven or self._worth < 1 - 1e-9 or self.card.metrics[0].loss is None:
             return bound
         return np.minimum(bound, self._tails[sign].exact(mean, exact_rows))
 
@@ -181,9 +181,8 @@ class CellEvidence(SliceEvidence):
         pooled = self._pooled
         metric = card.metrics[0]
         if metric.loss is not None:
-            return np.array(
-                [LabelCountSums(pooled, card.grid).per_cell(metric.loss), np.zeros(len(pooled))]
-            )
+            sums = LabelCountSums(pooled, card.grid)
+            return np.array([sums.per_cell(metric.loss), sums.fees() * metric.priced])
         if len(pooled) > _MOST_PAIRS:
             raise AggMetricsError(
                 f"`slices` on {metric.name} takes up to {_MOST_PAIRS:,} distinct pairs of truth "

@@ -18,7 +18,7 @@ from .._definitions.arrays import Floats, Ints, Mask
 from .._definitions.averaging import Undefined
 from .._definitions.costs import Costs
 from .._definitions.errors import AggMetricsError
-from .._definitions.metrics import per_row
+from .._definitions.metrics import direction, per_row
 from .._definitions.names import MetricSpec
 from .slice_evidence import SliceEvidence, evidence_for
 from .statistics import benjamini_hochberg
@@ -67,6 +67,7 @@ def slices(
         )
     card = Scorecard.of(table, [metric], costs, undefined)
     card = replace(card, metrics=[per_row(card.metrics[0])])
+    direction(card.metrics[0], "`slices`")
     evidence = evidence_for(card)
     by_keys = {
         keys: _level(table, evidence, keys)

@@ -12,6 +12,7 @@ import polars as pl
 from .._analysis import class_mix, comparison
 from .._analysis import slices as slicing
 from .._analysis.diagnostics.diagnose import diagnose
+from .._analysis.gaps import gaps
 from .._analysis.ranking import worst_segments
 from .._analysis.uncertainty.intervals import scores
 from .._counts import aligning, pooling, storage
@@ -272,6 +273,35 @@ class Counts:
                 and `q_value`.
         """
         return slicing.slices(self._candidate, metric, costs, depth, fdr, undefined)
+
+    def gaps(
+        self,
+        metric: MetricSpec,
+        *,
+        reference: Any = None,
+        costs: Costs | None = None,
+        ci: float = 0.95,
+        seed: int = 0,
+    ) -> pl.DataFrame:
+        """Each segment against a reference segment, for parity and equal odds.
+
+        Args:
+            metric: What is compared.
+            reference: A segment, as its key's value or a mapping of keys to values. Left out, it is
+                the best, or the highest if the metric has no better direction.
+            costs: The prices.
+            ci: The confidence level.
+            seed: Makes the intervals repeatable.
+
+        Returns:
+            The keys, `n`, `value`, `reference`, `difference` and `ratio`, the last two with
+                `_low` and `_high`.
+
+        Examples:
+            >>> counts.gaps("accuracy").select("shop", "ratio").rows()
+            [('east', 1.0), ('west', 0.5)]
+        """
+        return gaps(Scorecard.of(self._candidate, [metric], costs), reference, ci, seed)
 
     def under_prior(self, prior: class_mix.Prior) -> Counts:
         """Reweight the true classes to a mapping of shares, `"uniform"` or `"pooled"`.

@@ -27,6 +27,7 @@ from .._definitions.labels import (
     missing_scale,
     optional_scale,
 )
+from .._definitions.metrics import direction
 from .._definitions.names import MetricSpec, as_metric
 from .._expressions import decisions
 from .._expressions.by_name import named_metric
@@ -63,6 +64,7 @@ def make_scorer(
     found = as_metric(metric, scale or BOOLEAN)
     if matrix is None and (decide or found.priced):
         raise AggMetricsError(f"{'`decide=True`' if decide else found.name} needs `costs`.")
+    direction(found, "A scorer")
     if decide and found.needs != "confusion":
         raise AggMetricsError(
             f"{found.name} scores the probabilities themselves; leave out `decide`."
@@ -105,7 +107,7 @@ class Scorer:
     # A dict of scorers and `TunedThresholdClassifierCV` read the next four.
     @property
     def _sign(self) -> int:
-        return 1 if as_metric(self.metric, self.scale or BOOLEAN).greater_is_better else -1
+        return direction(as_metric(self.metric, self.scale or BOOLEAN), "A scorer")
 
     @property
     def _score_func(self) -> _ScoreFunction:

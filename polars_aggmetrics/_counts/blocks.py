@@ -5,9 +5,14 @@ Stored counts depend on this hash, which Polars' own may not be. It must never c
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
+
+from polars_aggmetrics._counts.state import ROW_NUMBER
+from polars_aggmetrics._io.sources import Source
 
 from .._definitions.errors import AggMetricsError
 from .._expressions.planning import Column
@@ -20,17 +25,22 @@ _GOLDEN, _STIR = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xBF58476D1CE4E5B9)
 _LEADING_BYTES = np.array([2 ** (8 * size) - 1 for size in range(9)], np.uint64)
 
 
+def with_row_numbers(source: Source) -> Source:
+    """For rows that have no entity. With `pl.row_index()`, Polars would buffer the whole log."""
+    return replace(source, frame=source.frame.with_row_index(ROW_NUMBER))
+
+
 def block_keys(frame: pl.LazyFrame, request: Request) -> list[pl.Expr]:
     """The key `BLOCK`, if the counts are to have it."""
     if not request.state.in_blocks:
         return []
-    blocks = [] if request.cluster is None else [_blocks(resolve(frame, request.cluster))]
+    blocks = [] if request.cluster is None else [blocks_of(resolve(frame, request.cluster))]
     if request.state.has_row_blocks:
-        blocks.append(_blocks(Column(pl.row_index(), pl.Int64(), "")))
+        blocks.append(blocks_of(Column(pl.col(ROW_NUMBER), pl.Int64(), "")))
     return [pl.coalesce(blocks).alias(BLOCK)]
 
 
-def _blocks(entity: Column) -> pl.Expr:
+def blocks_of(entity: Column) -> pl.Expr:
     if isinstance(entity.dtype, pl.List | pl.Array | pl.Object):
         raise AggMetricsError(
             f"The cluster column {entity.name!r} has dtype {entity.dtype}; it must name one entity "

@@ -6,6 +6,8 @@ from typing import Any
 
 import polars as pl
 
+from polars_aggmetrics._counts.blocks import with_row_numbers
+
 from .._definitions.errors import warn
 from .._io.log import open_source
 from .._io.paths import StorageOptions
@@ -45,6 +47,8 @@ def count_source(
 
 
 def count_rows(source: Source, request: Request) -> CountTable:
+    if request.state.has_row_blocks:
+        source = with_row_numbers(source)
     with source.querying():
         if request.state.kind == "multilabel":
             return count_label_sets(source, request)

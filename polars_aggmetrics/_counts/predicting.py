@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from .._definitions.costs import matrix_on
+from .._definitions.costs import has_fixed, matrix_on
 from .._definitions.label_names import holders_of, in_label_order
 from .._definitions.labels import MAX_CLASSES, Scale, as_scale, implied_scale
 from .._definitions.probabilities import PROBABILITY_METRICS, top_k
@@ -36,7 +36,10 @@ def with_predictions(source: Source, request: Request, scores: Scores) -> Reques
     scale = labels_of_probabilities(source, request, request.scores[PRED])
     for name, expr in request.scores.items():
         if request.decide and request.costs is not None:
-            sides[name] = decisions.decide(expr, matrix_on(request.costs, scale), None)
+            matrix = matrix_on(request.costs, scale)
+            sides[name] = decisions.decide(
+                expr, matrix, None, request.stake if has_fixed(matrix) else None
+            )
         elif name not in sides:
             sides[name] = decisions.argmax(expr, scale.labels)
     losses = [

@@ -48,7 +48,9 @@ _COUNT = (Sum(ROWS, 0, 0),)
 _OF_WEIGHTS = (Sum(WEIGHT, 1, 0), Sum(WEIGHT_SQ, 2, 0))
 _OF_STAKES = (Sum(STAKE, 1, 1), Sum(STAKE_SQ, 2, 2), Sum(CROSS, 2, 1))
 
+ROW_NUMBER = "_row_number"
 RESERVED = (
+    ROW_NUMBER,
     TRUTH,
     PRED,
     BASELINE,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -40,6 +41,8 @@ class CostMatrix:
         values: One row per label, and one column per label or action.
         labels: The classes, in order.
         actions: What may be decided, when that is not just the classes.
+        fixed: Costs that a row's stake does not multiply, in the shape of `values` or as one per
+            column. A row costs `stake * values + fixed`.
 
     Examples:
         >>> am.CostMatrix([[0, 2], [7, 0]], ["ok", "fraud"])
@@ -49,12 +52,19 @@ class CostMatrix:
         fraud   7      0
     """
 
-    __slots__ = ("_actions", "_scale", "_values")
+    __slots__ = ("_actions", "_fixed", "_scale", "_values")
     _values: Floats
+    _fixed: Floats | None
     _scale: Scale
     _actions: Scale | None
 
-    def __init__(self, values: ArrayLike, labels: Labels, actions: Labels | None = None) -> None:
+    def __init__(
+        self,
+        values: ArrayLike,
+        labels: Labels,
+        actions: Labels | None = None,
+        fixed: ArrayLike | None = None,
+    ) -> None:
         scale = _dense_scale(labels)
         columns = None if actions is None else _dense_scale(actions, "actions")
         table = _finite_table(values)
@@ -64,7 +74,13 @@ class CostMatrix:
                 f"The costs have shape {table.shape}, but the labels {scale}"
                 f"{f' and actions {columns}' if columns else ''} need shape {shape}."
             )
-        self.__setstate__((table, scale, None if columns == scale else columns))
+        fees = _finite_table(0 if fixed is None else fixed)
+        if fees.shape not in ((), shape[1:], shape):
+            raise AggMetricsError(
+                f"`fixed` has shape {fees.shape}; it needs shape {shape}, or one cost per column."
+            )
+        state = table, scale, None if columns == scale else columns
+        self.__setstate__((*state, fees + 0 * table) if fees.any() else state)
 
     @classmethod
     def zero_one(cls, labels: Labels) -> CostMatrix:
@@ -144,12 +160,13 @@ class CostMatrix:
         truth: str = "truth",
         pred: str = "pred",
         cost: str = "cost",
+        fixed: str | None = None,
         actions: Labels | None = None,
     ) -> CostMatrix:
         """Build from a long table with a row per pair, by the rules of `from_pairs`.
 
         An Enum truth column gives the labels. A complete table whose predictions are not just the
-        classes gives the actions.
+        classes gives the actions. A column `fixed` gives the fixed costs.
 
         Examples:
             >>> am.CostMatrix.from_frame(costs.to_frame()) == costs
@@ -168,7 +185,16 @@ class CostMatrix:
         if actions is None and complete and not set(preds) <= set(classes):
             actions = preds
         amounts = table[cost].cast(pl.Float64) if table.schema[cost].is_numeric() else table[cost]
-        return cls.from_pairs(dict(zip(pairs, amounts, strict=True)), labels, actions=actions)
+        matrix = cls.from_pairs(dict(zip(pairs, amounts, strict=True)), labels, actions=actions)
+        if fixed is None and not ("fixed" in table and table.schema["fixed"].is_numeric()):
+            return matrix
+        check_columns([fixed or "fixed"], table.columns)
+        fees = cls.from_frame(
+            table.select(truth=truth, pred=pred, cost=pl.col(fixed or "fixed").fill_null(0)),
+            matrix.labels,
+            actions=actions,
+        )
+        return cls._on(matrix._values, matrix._scale, actions, fees._values)
 
     @classmethod
     def from_tree(cls, parents: Mapping[Any, Any], labels: Labels | None = None) -> CostMatrix:
@@ -190,7 +216,7 @@ class CostMatrix:
         scale = _appearing(leaves(parents)) if labels is None else _dense_scale(labels)
         return cls._on(path_lengths(parents, scale.labels), scale)
 
-    def bayes_threshold(self) -> float:
+    def bayes_threshold(self, stake: float = 1) -> float:
         """For two classes: the probability of the second above which predicting it is cheaper.
 
         Examples:
@@ -201,7 +227,9 @@ class CostMatrix:
             raise AggMetricsError(
                 f"One threshold needs a 2 x 2 matrix, got {self._values.shape}. Use `.agg.decide`."
             )
-        (right_no, alarm), (miss, right_yes) = self._values.tolist()
+        (right_no, alarm), (miss, right_yes) = (
+            self._values * finite_number("stake", stake, least=0) + self.fixed
+        ).tolist()
         regrets: tuple[float, float] = alarm - right_no, miss - right_yes
         if min(regrets) < 0 or sum(regrets) == 0:
             raise AggMetricsError(
@@ -220,16 +248,26 @@ class CostMatrix:
         """What can be predicted, one per column: the labels, unless actions were given."""
         return (self._actions or self._scale).labels
 
+    @property
+    def fixed(self) -> Floats:
+        """A copy of the fixed costs."""
+        return 0 * self._values + (0.0 if self._fixed is None else self._fixed)
+
     def to_numpy(self) -> Floats:
         """A copy of the values."""
         return self._values.copy()
 
     def to_frame(self) -> pl.DataFrame:
-        """A long table `truth, pred, cost`, in label order."""
+        """A long table `truth, pred, cost`, and `fixed` if there is any, in label order."""
         truth = self._scale.series().to_frame("truth")
         pred = (self._actions or self._scale).series().to_frame("pred")
         pairs = truth.join(pred, how="cross", maintain_order="left_right")
-        return pairs.with_columns(cost=pl.Series(self._values.ravel()))
+        pairs = pairs.with_columns(cost=pl.Series(self._values.ravel()))
+        return (
+            pairs
+            if self._fixed is None
+            else pairs.with_columns(fixed=pl.Series(self._fixed.ravel()))
+        )
 
     def __repr__(self) -> str:
         most = 12
@@ -244,13 +282,18 @@ class CostMatrix:
         if max(self._values.shape) > most:
             lines.append("... {:,} x {:,} in all".format(*self._values.shape))
         columns = "action" if self._actions else "prediction"
+        if self._fixed is not None:
+            fees = CostMatrix(self._fixed, self.labels, self.actions)
+            lines += ["times the stake, plus", *repr(fees).splitlines()[1:]]
         return "\n".join([f"CostMatrix (rows: truth, columns: {columns})", *lines])
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, CostMatrix):
             return NotImplemented
         same_axes = (self.labels, self.actions) == (other.labels, other.actions)
-        return same_axes and bool((self._values == other._values).all())
+        return same_axes and bool(
+            ((self._values == other._values) & (self.fixed == other.fixed)).all()
+        )
 
     def __hash__(self) -> int:
         return hash((self.labels, self.actions))
@@ -258,18 +301,26 @@ class CostMatrix:
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError("A CostMatrix is immutable; build a new one.")
 
-    def __getstate__(self) -> tuple[Floats, Scale, Scale | None]:
-        return self._values, self._scale, self._actions
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self._values, self._scale, self._actions, self._fixed
 
-    def __setstate__(self, state: tuple[Floats, Scale, Scale | None]) -> None:
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
         state[0].flags.writeable = False
-        for name, value in zip(("_values", "_scale", "_actions"), state, strict=True):
+        for name, value in itertools.zip_longest(
+            ("_values", "_scale", "_actions", "_fixed"), state
+        ):
             object.__setattr__(self, name, value)
 
     @classmethod
-    def _on(cls, values: ArrayLike, scale: Scale, actions: Labels | None = None) -> CostMatrix:
+    def _on(
+        cls,
+        values: ArrayLike,
+        scale: Scale,
+        actions: Labels | None = None,
+        fixed: ArrayLike | None = None,
+    ) -> CostMatrix:
         """Like the constructor, but remembering whether the labels are in a meaningful order."""
-        matrix = cls(values, scale.labels, actions)
+        matrix = cls(values, scale.labels, actions, fixed)
         object.__setattr__(matrix, "_scale", scale)
         return matrix
 
@@ -306,6 +357,10 @@ class StepCosts:
 def scales_of(costs: CostMatrix) -> tuple[Scale, Scale]:
     """The scale of the rows and that of the columns."""
     return costs._scale, costs._actions or costs._scale
+
+
+def has_fixed(costs: CostMatrix) -> bool:
+    return costs._fixed is not None
 
 
 def has_actions(costs: CostMatrix) -> bool:
@@ -356,8 +411,9 @@ def _reordered(costs: CostMatrix, scale: Scale) -> CostMatrix:
     check_priced(costs, scale)
     places = [costs._scale.positions[label] for label in scale.labels]
     if costs._actions:
-        return CostMatrix._on(costs._values[places], scale, costs.actions)
-    return CostMatrix._on(costs._values[places][:, places], scale)
+        return CostMatrix._on(costs._values[places], scale, costs.actions, costs.fixed[places])
+    values, fixed = (table[places][:, places] for table in (costs._values, costs.fixed))
+    return CostMatrix._on(values, scale, None, fixed)
 
 
 def _dense_scale(labels: Labels, argument: str = "labels") -> Scale:

@@ -31,7 +31,7 @@ class Measure:
         name: What output columns call it.
         formula: Takes `tp, fp, fn, tn` as Float64 Polars expressions and returns an elementwise
             expression. NaN (0/0) and null mean undefined.
-        greater_is_better: Its direction.
+        greater_is_better: Its direction; None if neither way is better.
         aliases: Other names, shown by `am.measures`.
 
     Examples:
@@ -44,7 +44,7 @@ class Measure:
 
     name: str
     formula: Formula = field(repr=False)
-    greater_is_better: bool = True
+    greater_is_better: bool | None = True
     _: KW_ONLY
     aliases: tuple[str, ...] = field(default=(), repr=False)
 
@@ -103,7 +103,7 @@ def correlation(covariance: pl.Expr, spread: pl.Expr, other_spread: pl.Expr) -> 
     return covariance / spread * (spread / other_spread).sqrt()
 
 
-def _entry(name: str, aliases: str, formula: Formula, *, higher: bool = True) -> Measure:
+def _entry(name: str, aliases: str, formula: Formula, *, higher: bool | None = True) -> Measure:
     return Measure(name, formula, higher, aliases=tuple(aliases.split()))
 
 
@@ -154,6 +154,9 @@ MEASURES: tuple[Measure, ...] = (
     _entry(
         "fowlkes_mallows", "fm", lambda tp, fp, fn, tn: (tp / (tp + fp) * (tp / (tp + fn))).sqrt()
     ),
+    _entry(
+        "selection_rate", "", lambda tp, fp, fn, tn: (tp + fp) / (tp + fp + fn + tn), higher=None
+    ),
 )
 
 _BY_NAME = {name: measure for measure in MEASURES for name in (measure.name, *measure.aliases)}
@@ -176,6 +179,8 @@ def as_measure(measure: str | Measure) -> Measure:
         return measure
     if isinstance(measure, str) and (found := find_measure(measure)):
         return found
+    if measure == _NET_BENEFIT.name:
+        raise AggMetricsError("net_benefit depends on the cut-off, so only `sweep` has it.")
     raise AggMetricsError(
         f"Unknown measure {measure!r}.{nearest(measure, _BY_NAME)} `am.measures()` lists them, "
         "and `am.Measure` makes a new one."
@@ -190,3 +195,30 @@ def as_measure_fields(measures: str | Measure | Iterable[str | Measure]) -> dict
     if twice := repeated(["label", "above", *CELLS, *names]):
         raise AggMetricsError(f"`measures` would give two fields called {preview(twice)}.")
     return dict(zip(names, found, strict=True))
+
+
+def sweep_fields(
+    measures: str | Measure | Iterable[str | Measure],
+) -> dict[str, Callable[[pl.Expr, Parts[pl.Expr]], pl.Expr]]:
+    """The extra fields of a sweep, each from the cut-off and the counts. NaN is undefined."""
+
+    def of_counts(measure: Measure, cutoff: pl.Expr, parts: Parts[pl.Expr]) -> pl.Expr:
+        return apply(measure, parts)
+
+    fields = as_measure_fields(
+        _NET_BENEFIT if each == _NET_BENEFIT.name else each for each in listed(measures)
+    )
+    return {
+        name: _net_benefit if each is _NET_BENEFIT else partial(of_counts, each)
+        for name, each in fields.items()
+    }
+
+
+def _net_benefit(cutoff: pl.Expr, parts: Parts[pl.Expr]) -> pl.Expr:
+    """Of a decision curve: a false positive counts as the odds of the cut-off in true ones."""
+    odds = pl.when(cutoff.is_between(0, 1, closed="left")).then(cutoff / (1 - cutoff))
+    return (parts.tp - parts.fp * odds) / pl.sum_horizontal(parts)
+
+
+_NET_BENEFIT = Measure("net_benefit", lambda tp, fp, fn, tn: tp)
+"""Stands for the one field that needs the cut-off too."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import polars as pl
@@ -13,13 +13,14 @@ from . import agreement
 from .arguments import finite_number, one_of
 from .averaging import Average, Undefined, as_average, averaged, pooled
 from .errors import AggMetricsError
+from .label_order import LabelOrderMetric
 from .labels import Label, as_label
 from .measures import Measure, as_measure
 from .parts import ELEMENT
 from .probabilities import ProbabilityMetric
 from .rank_metrics import RankMetric
 from .structs import field
-from .sums import TASKS, Loss, Rows, SingleLabelSums, Sums, Task
+from .sums import TASKS, Loss, MatrixFormula, Rows, SingleLabelSums, Sums, Task
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class MatrixMetric:
         priced: Whether it needs costs.
         formula_of_any_task: In place of `formula`, for a metric that also takes label sets.
         per_row: For a total, the name of the metric that is its mean.
+        dense: Whether it reads every cell of the matrix.
         average: How it combines values per true class, if it does.
     """
 
@@ -43,6 +45,7 @@ class MatrixMetric:
     priced: bool = False
     formula_of_any_task: Callable[[Sums], pl.Expr] | None = None
     per_row: str | None = None
+    dense: bool = False
     average: Literal["macro", "worst"] | None = None
 
     needs = "confusion"
@@ -94,7 +97,7 @@ class MeasureMetric:
         return known.low, known.high
 
     @property
-    def greater_is_better(self) -> bool:
+    def greater_is_better(self) -> bool | None:
         return self.measure.greater_is_better
 
     @property
@@ -110,8 +113,18 @@ class MeasureMetric:
 
 
 ConfusionMetric = MatrixMetric | MeasureMetric
-Metric = ConfusionMetric | ProbabilityMetric | RankMetric
+Metric = ConfusionMetric | ProbabilityMetric | RankMetric | LabelOrderMetric
 """Each says as data its direction, its `bounds`, whether it `is_total`, and the sums it `needs`."""
+
+
+def direction(metric: Metric, asker: str) -> int:
+    """1 if more is better, and -1 if less is."""
+    if metric.greater_is_better is None:
+        raise AggMetricsError(
+            f"{asker} needs to know which way is better, and {metric.name} has no better "
+            "direction. Use `Counts.gaps`, or bounds in a gate."
+        )
+    return 1 if metric.greater_is_better else -1
 
 
 def per_row(metric: Metric) -> Metric:
@@ -155,6 +168,30 @@ def _cost(rows: Rows) -> pl.Expr:
 def _macro_mae(sums: SingleLabelSums) -> pl.Expr:
     per_class = field("distance") / (ELEMENT.tp + ELEMENT.fn)
     return sums.distances().list.agg(per_class.filter(ELEMENT.tp + ELEMENT.fn > 0).mean())
+
+
+def _max_mae(sums: SingleLabelSums) -> pl.Expr:
+    true = ELEMENT.tp + ELEMENT.fn
+    return sums.distances().list.agg((field("distance") / true).filter(true > 0).max())
+
+
+def _min_recall(sums: SingleLabelSums) -> pl.Expr:
+    true = ELEMENT.tp + ELEMENT.fn
+    return sums.parts("multiclass").list.agg((ELEMENT.tp / true).filter(true > 0).min())
+
+
+def _normalized_cost(sums: SingleLabelSums) -> pl.Expr:
+    constant = sums.cheapest_constant()
+    return sums.total(_cost, staked=True) / pl.when(constant > 0).then(constant)
+
+
+def _of_matrix(name: str, formula: MatrixFormula, *, all_labels: bool = False) -> MatrixMetric:
+    def value(sums: SingleLabelSums) -> pl.Expr:
+        if all_labels:
+            sums.scale_of("ordinal")  # which refuses labels that are not known
+        return sums.of_matrix(formula)
+
+    return MatrixMetric(name, True, _SIGNED, formula=value, ordered=True, dense=True)
 
 
 def _right(rows: Rows) -> pl.Expr:
@@ -202,6 +239,15 @@ MATRIX_METRICS = {
             "quadratic_kappa", True, _SIGNED, formula=agreement.quadratic_kappa, ordered=True
         ),
         MatrixMetric("matthews_corrcoef", True, _SIGNED, formula=agreement.matthews),
+        MatrixMetric("max_mae", False, _STEPS, formula=_max_mae, ordered=True, average="worst"),
+        MatrixMetric("min_recall", True, _SHARE, formula=_min_recall, average="worst"),
+        MatrixMetric("normalized_cost", False, _ANY, formula=_normalized_cost, priced=True),
+        _of_matrix("kendall_tau", agreement.kendall_tau),
+        _of_matrix("spearman", agreement.spearman),
+        _of_matrix("krippendorff_alpha", agreement.krippendorff_alpha),
+        replace(
+            _of_matrix("gwet_ac2", agreement.gwet_ac2, all_labels=True), bounds=(-math.inf, 1.0)
+        ),
     )
 }
 

@@ -12,6 +12,7 @@ import polars as pl
 from .arguments import listed, repeated
 from .averaging import AVERAGES, Average
 from .errors import AggMetricsError
+from .label_order import label_order_metric
 from .labels import BOOLEAN, Label, Scale, as_label, read_label
 from .measures import Measure, as_measure, find_measure, measure_names
 from .metrics import MATRIX_METRICS, MeasureMetric, Metric, measure_metric, per_row, within
@@ -63,7 +64,7 @@ class MetricInfo(NamedTuple):
     """What `am.metric_info` tells."""
 
     name: str
-    greater_is_better: bool
+    greater_is_better: bool | None
     low: float
     high: float
     per_row: str
@@ -113,6 +114,10 @@ def as_metric(spec: MetricSpec, scale: Scale) -> Metric:
         return MATRIX_METRICS[spec]
     if spec in PROBABILITY_METRICS:
         return PROBABILITY_METRICS[spec]
+    if order := re.fullmatch(r"ndcg|(ndcg|precision)_at_([1-9]\d{0,8})", spec):
+        return label_order_metric(
+            "precision" if order[1] == "precision" else "ndcg", int(order[2]) if order[2] else None
+        )
     if spec == CONCORDANCE.name:
         return CONCORDANCE
     if ranked := _RANKED.fullmatch(spec):
@@ -142,6 +147,8 @@ def as_metric(spec: MetricSpec, scale: Scale) -> Metric:
             f"{spec!r} is a measure, and a metric also says over what: use 'macro_{spec}', "
             f"'weighted_{spec}' or, for one class, '{spec}[{label}]'."
         )
+    if spec == "net_benefit":
+        as_measure(spec)
     raise AggMetricsError(f"Unknown metric {spec!r}.{nearest(spec, _known_names())}")
 
 

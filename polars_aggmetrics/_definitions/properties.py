@@ -58,7 +58,7 @@ def properties(measure: Measure) -> Properties:
         found = evaluate(measure, counts)
         return bool(np.allclose(found, expected, rtol=1e-9, atol=1e-12, equal_nan=True))
 
-    best = high if measure.greater_is_better else low
+    best = {True: high, False: low, None: math.inf}[measure.greater_is_better]
     constants = {True: _SAMPLES * [1, 1, 0, 0], False: _SAMPLES * [0, 0, 1, 1]}
     hits = np.array([0.1, 0.5, 0.8])
     worse = evaluate(measure, _SAMPLES + np.array([-0.5, 0.5, 0.5, -0.5])) - values

@@ -9,7 +9,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import polars as pl
 
@@ -40,6 +40,8 @@ class Rows:
 
 
 Loss: TypeAlias = Callable[[Rows], pl.Expr]
+MatrixFormula: TypeAlias = Callable[[Any], Any]
+"""From a NumPy array, indexed by group, truth and prediction, to a value per group."""
 PartsValue: TypeAlias = Callable[[Parts[pl.Expr]], pl.Expr]
 
 
@@ -98,11 +100,19 @@ class SingleLabelSums(Sums):
 
     @abstractmethod
     def total(self, loss: Loss, *, staked: bool = False) -> pl.Expr:
-        """The weighted sum of a per-row loss."""
+        """The weighted sum of a per-row loss. One that is `staked` has the fixed costs too."""
 
     @abstractmethod
     def mean(self, loss: Loss, *, staked: bool = False) -> pl.Expr:
         """That sum over the weight of the rows whose loss is not null."""
+
+    @abstractmethod
+    def cheapest_constant(self) -> pl.Expr:
+        """The total cost of the best decision that is the same for every row."""
+
+    @abstractmethod
+    def of_matrix(self, formula: MatrixFormula) -> pl.Expr:
+        """A function of the whole confusion matrix."""
 
     @abstractmethod
     def scale_of(self, task: Task) -> Scale | None:

@@ -109,14 +109,14 @@ def priced_value(columns: Columns, costs: Any, name: str) -> tuple[str, pl.Expr]
     """`cost`, `mean_cost` or `row_cost`, for costs that were checked."""
     matrix = labelled_costs(costs, scale_for(columns, None))
     metric, scale = MATRIX_METRICS.get(name, MATRIX_METRICS["cost"]), scales_of(matrix)[0]
-    assert metric.loss
-    is_soft = any(map(is_distribution, sides_of(columns)))
+    is_soft = metric.loss is not None and any(map(is_distribution, sides_of(columns)))
     sums = (
         ExpectedRowSums(columns, scale, matrix)
         if is_soft
         else LabelRowSums(columns, scale, costs=matrix)
     )
     if name == "row_cost":
+        assert metric.loss
         return name, guard_rows(sums.per_row(metric.loss, staked=True), sums.checks)
     if isinstance(sums, ExpectedRowSums):
         return name, sums.value(metric)

@@ -9,6 +9,7 @@ import polars as pl
 from .._definitions.averaging import Undefined, as_undefined
 from .._definitions.costs import CostMatrix, Costs, check_costs, scales_of
 from .._definitions.errors import AggMetricsError
+from .._definitions.label_order import LabelOrderMetric
 from .._definitions.labels import BOOLEAN, Labels, Scale, kind_of, optional_scale
 from .._definitions.metrics import MeasureMetric
 from .._definitions.names import MetricSpec, as_metric
@@ -18,7 +19,7 @@ from .aggregates import confusion_value, priced_value
 from .inputs.indicators import CRISP, Membership, element_of, is_label_set, scale_of_sides
 from .planning import Column, Columns, IntoExpr, planned
 from .probabilities import loss_value
-from .ranking import rank_value
+from .ranking import label_order_value, rank_value
 from .sums.expectations import is_distribution
 
 
@@ -57,6 +58,8 @@ def named_metric(
             metric = replace(metric, task="multilabel")
         if isinstance(metric, ProbabilityMetric):
             return loss_value(columns, declared, metric)
+        if isinstance(metric, LabelOrderMetric):
+            return label_order_value(columns, declared, metric)
         if isinstance(metric, RankMetric):
             return metric.name, rank_value(columns, declared, metric, undefined)[1]
         if metric.priced:

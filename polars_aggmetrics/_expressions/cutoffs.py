@@ -25,7 +25,7 @@ from .._definitions.labels import (
     kind_of,
     optional_scale,
 )
-from .._definitions.measures import Measure, as_measure_fields
+from .._definitions.measures import Measure, sweep_fields
 from .._definitions.parts import CELLS, ELEMENT, ListAxis, Parts
 from .._definitions.rank_metrics import Layout
 from .._definitions.structs import field, record
@@ -196,7 +196,7 @@ class CutoffPrices:
             (positive, negative),
             (negative, negative),
         )
-        tables = matrix.to_numpy(), 0 * matrix.to_numpy()
+        tables = matrix.to_numpy(), matrix.fixed
         return cls(*(Parts(*(float(table[cell]) for cell in cells)) for table in tables))
 
     def __call__(self, weights: Parts[Any], stakes: Parts[Any]) -> Any:
@@ -232,11 +232,15 @@ def sweep(
     weight: IntoExpr | None,
     stake: IntoExpr | None,
 ) -> pl.Expr:
-    fields = as_measure_fields(measures)
+    fields = sweep_fields(measures)
     cost = [] if arguments.costs is None else [field("cost")]
 
     def finish(table: pl.Expr, weighting: Weighting) -> pl.Expr:
-        shown = part_fields(weighting.count_dtype, fields)
+        shown = part_fields(weighting.count_dtype, {})
+        shown += [
+            make(field("cutoff"), ELEMENT).fill_nan(None).alias(name)
+            for name, make in fields.items()
+        ]
         return table.list.eval(pl.struct(field("cutoff"), *shown, *cost))
 
     return arguments.planned("sweep", finish, score, truth, weight, stake)

@@ -5,8 +5,8 @@ Written by tools/write_functions.py. Edit the method, then run that.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import Literal
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal
 
 import polars as pl
 
@@ -835,6 +835,60 @@ def subset_accuracy(
     )
 
 
+def ndcg(
+    pred: IntoExpr,
+    truth: IntoExpr,
+    k: int | None = None,
+    *,
+    labels: Labels | None = None,
+    weight: IntoExpr | None = None,
+) -> pl.Expr:
+    """On a score per label: the normalised discounted gain of the true set, per row.
+
+    Tied labels share their places, and a row with no true label is left out.
+
+    Args:
+        pred: The predictions, probabilities or scores. A method takes them from its receiver.
+        truth: The true labels.
+        k: How many places count; by default, all.
+        labels: The classes, in order. Left out, they come from the costs or the dtypes.
+        weight: A sample weight, in numerator and denominator.
+
+    Examples:
+        >>> tags = pl.DataFrame({"y": [["b"]], "p": [[0.7, 0.2, 0.1]]})
+        >>> tags.select(pl.col("p").agg.ndcg("y", labels=["a", "b", "c"]).round(3)).to_dicts()
+        [{'p_ndcg': 0.631}]
+    """
+    return AggNamespace(as_expr(pred, "pred")).ndcg(truth, k, labels=labels, weight=weight)
+
+
+def precision_at_k(
+    pred: IntoExpr,
+    truth: IntoExpr,
+    k: int,
+    *,
+    labels: Labels | None = None,
+    weight: IntoExpr | None = None,
+) -> pl.Expr:
+    """On a score per label: the share of the `k` highest that are true; earlier wins a tie.
+
+    Args:
+        pred: The predictions, probabilities or scores. A method takes them from its receiver.
+        truth: The true labels.
+        k: How many of the likeliest labels count.
+        labels: The classes, in order. Left out, they come from the costs or the dtypes.
+        weight: A sample weight, in numerator and denominator.
+
+    Examples:
+        >>> tags = pl.DataFrame({"y": [["b"]], "p": [[0.7, 0.2, 0.1]]})
+        >>> tags.select(pl.col("p").agg.precision_at_k("y", 2, labels=["a", "b", "c"])).item()
+        0.5
+    """
+    return AggNamespace(as_expr(pred, "pred")).precision_at_k(
+        truth, k, labels=labels, weight=weight
+    )
+
+
 def log_loss(
     pred: IntoExpr, truth: IntoExpr, *, labels: Labels | None = None, weight: IntoExpr | None = None
 ) -> pl.Expr:
@@ -1067,7 +1121,7 @@ def concordance(
 
     Examples:
         >>> wines.select(pl.col("pred").agg.concordance("grade").round(3)).to_dicts()
-        [{'pred_concordance': 0.667}]
+        [{'pred_concordance': 0.625}]
     """
     return AggNamespace(as_expr(pred, "pred")).concordance(truth, labels=labels, weight=weight)
 
@@ -1273,22 +1327,27 @@ def argmax(pred: IntoExpr, labels: Labels) -> pl.Expr:
     return AggNamespace(as_expr(pred, "pred")).argmax(labels)
 
 
-def expected_costs(pred: IntoExpr, costs: Costs, *, labels: Labels | None = None) -> pl.Expr:
+def expected_costs(
+    pred: IntoExpr, costs: Costs, *, labels: Labels | None = None, stake: IntoExpr | None = None
+) -> pl.Expr:
     """On probabilities: a struct with each prediction's `sum_j p_j * costs[j, k]`.
 
     Args:
         pred: The predictions, probabilities or scores. A method takes them from its receiver.
         costs: The prices: a `CostMatrix`, `StepCosts`, or a square array whose rows are truth.
         labels: The classes, in order. Left out, they come from the costs or the dtypes.
+        stake: A factor on each row's cost, such as an order's value.
 
     Examples:
         >>> wines.select(pl.col("proba").agg.expected_costs(costs)).item(0, 0)
         {'1': 0.25, '2': 2.25, '3': 5.25}
     """
-    return AggNamespace(as_expr(pred, "pred")).expected_costs(costs, labels=labels)
+    return AggNamespace(as_expr(pred, "pred")).expected_costs(costs, labels=labels, stake=stake)
 
 
-def decide(pred: IntoExpr, costs: Costs, *, labels: Labels | None = None) -> pl.Expr:
+def decide(
+    pred: IntoExpr, costs: Costs, *, labels: Labels | None = None, stake: IntoExpr | None = None
+) -> pl.Expr:
     """On probabilities: the prediction of least expected cost.
 
     Among those within a relative 1e-9 of the least, it is the earliest.
@@ -1297,12 +1356,40 @@ def decide(pred: IntoExpr, costs: Costs, *, labels: Labels | None = None) -> pl.
         pred: The predictions, probabilities or scores. A method takes them from its receiver.
         costs: The prices: a `CostMatrix`, `StepCosts`, or a square array whose rows are truth.
         labels: The classes, in order. Left out, they come from the costs or the dtypes.
+        stake: A factor on each row's cost, such as an order's value.
 
     Examples:
         >>> wines.select(pl.col("proba").agg.decide(costs)).to_series().to_list()
         [1, 1, 2, 2, 3, 1]
     """
-    return AggNamespace(as_expr(pred, "pred")).decide(costs, labels=labels)
+    return AggNamespace(as_expr(pred, "pred")).decide(costs, labels=labels, stake=stake)
+
+
+def allocate(
+    pred: IntoExpr,
+    costs: Costs,
+    capacity: Mapping[Any, int | pl.Expr],
+    *,
+    labels: Labels | None = None,
+    stake: IntoExpr | None = None,
+) -> pl.Expr:
+    """On probabilities: the decisions of least expected cost when one action is capped.
+
+    Under `over` the cap is per group. Capacity stays unused where the action would save
+    nothing, and an earlier row wins a tie.
+
+    Args:
+        pred: The predictions, probabilities or scores. A method takes them from its receiver.
+        costs: The prices: a `CostMatrix`, `StepCosts`, or a square array whose rows are truth.
+        capacity: The action and how many rows may get it, such as `{"review": 25}`.
+        labels: The classes, in order. Left out, they come from the costs or the dtypes.
+        stake: A factor on each row's cost, such as an order's value.
+
+    Examples:
+        >>> wines.select(pl.col("proba").agg.allocate(costs, {2: 1})).to_series().to_list()
+        [1, 1, 2, 1, 3, 1]
+    """
+    return AggNamespace(as_expr(pred, "pred")).allocate(costs, capacity, labels=labels, stake=stake)
 
 
 for _name, _method in vars(AggNamespace).items():

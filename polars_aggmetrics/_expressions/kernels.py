@@ -33,6 +33,18 @@ def by_kernel(given: Distribution, kernel: Kernel, dtype: pl.DataType, *others: 
     )
 
 
+def by_kernel_of_score(
+    score: pl.Expr, kernel: Kernel, dtype: pl.DataType, *others: pl.Expr
+) -> pl.Expr:
+    """The same for one score of any size, which the kernel gets as an array of one row."""
+    return pl.map_batches(
+        [pl.concat_arr(score), *others],
+        partial(_run, None, kernel, dtype),
+        dtype,
+        is_elementwise=True,
+    )
+
+
 def earliest_within(values: Floats, limit: Floats) -> Any:
     """Per column, the first row whose value is at most the limit."""
     import numpy as np
@@ -45,7 +57,9 @@ def earliest_within(values: Floats, limit: Floats) -> Any:
     return first
 
 
-def _run(name: str, kernel: Kernel, dtype: pl.DataType, inputs: Sequence[pl.Series]) -> pl.Series:
+def _run(
+    name: str | None, kernel: Kernel, dtype: pl.DataType, inputs: Sequence[pl.Series]
+) -> pl.Series:
     import numpy as np
 
     rows = 0 if min(map(len, inputs)) == 0 else max(map(len, inputs))
@@ -64,7 +78,8 @@ def _run(name: str, kernel: Kernel, dtype: pl.DataType, inputs: Sequence[pl.Seri
             if batch.has_nulls():  # what lies under a null row is arbitrary
                 table = np.where(batch.is_null().to_numpy()[:, None], np.nan, table)
                 totals = table.sum(1)
-            check_values(name, table, totals)
+            if name is not None:
+                check_values(name, table, totals)
             results.append(
                 kernel(table.T, *(each.slice(first, step).to_numpy() for each in others))
             )

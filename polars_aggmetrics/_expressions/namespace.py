@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import Literal
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal
 
 import polars as pl
 
-from .._definitions.arguments import one_of
+from .._definitions.arguments import one_of, whole_number
 from .._definitions.averaging import Average, Undefined
 from .._definitions.costs import Costs
+from .._definitions.label_order import label_order_metric
 from .._definitions.labels import Label, Labels
 from .._definitions.measures import Measure, f_measure
 from .._definitions.metrics import MATRIX_METRICS, measure_metric, within
@@ -600,6 +601,48 @@ class AggNamespace:
             self._expr, truth, metric, labels, weight, membership=Membership(threshold)
         )
 
+    def ndcg(
+        self,
+        truth: IntoExpr,
+        k: int | None = None,
+        *,
+        labels: Labels | None = None,
+        weight: IntoExpr | None = None,
+    ) -> pl.Expr:
+        """On a score per label: the normalised discounted gain of the true set, per row.
+
+        Tied labels share their places, and a row with no true label is left out.
+
+        Args:
+            k: How many places count; by default, all.
+
+        Examples:
+            >>> tags = pl.DataFrame({"y": [["b"]], "p": [[0.7, 0.2, 0.1]]})
+            >>> tags.select(pl.col("p").agg.ndcg("y", labels=["a", "b", "c"]).round(3)).to_dicts()
+            [{'p_ndcg': 0.631}]
+        """
+        return ranking.of_label_order(
+            label_order_metric("ndcg", k), self._expr, truth, labels, weight
+        )
+
+    def precision_at_k(
+        self,
+        truth: IntoExpr,
+        k: int,
+        *,
+        labels: Labels | None = None,
+        weight: IntoExpr | None = None,
+    ) -> pl.Expr:
+        """On a score per label: the share of the `k` highest that are true; earlier wins a tie.
+
+        Examples:
+            >>> tags = pl.DataFrame({"y": [["b"]], "p": [[0.7, 0.2, 0.1]]})
+            >>> tags.select(pl.col("p").agg.precision_at_k("y", 2, labels=["a", "b", "c"])).item()
+            0.5
+        """
+        metric = label_order_metric("precision", whole_number("k", k, least=1))
+        return ranking.of_label_order(metric, self._expr, truth, labels, weight)
+
     def log_loss(
         self, truth: IntoExpr, *, labels: Labels | None = None, weight: IntoExpr | None = None
     ) -> pl.Expr:
@@ -750,7 +793,7 @@ class AggNamespace:
 
         Examples:
             >>> wines.select(pl.col("pred").agg.concordance("grade").round(3)).to_dicts()
-            [{'pred_concordance': 0.667}]
+            [{'pred_concordance': 0.625}]
         """
         return ranking.ranked(CONCORDANCE, self._expr, truth, labels, weight)
 
@@ -884,16 +927,20 @@ class AggNamespace:
         """
         return decisions.argmax(self._expr, labels)
 
-    def expected_costs(self, costs: Costs, *, labels: Labels | None = None) -> pl.Expr:
+    def expected_costs(
+        self, costs: Costs, *, labels: Labels | None = None, stake: IntoExpr | None = None
+    ) -> pl.Expr:
         """On probabilities: a struct with each prediction's `sum_j p_j * costs[j, k]`.
 
         Examples:
             >>> wines.select(pl.col("proba").agg.expected_costs(costs)).item(0, 0)
             {'1': 0.25, '2': 2.25, '3': 5.25}
         """
-        return decisions.expected_costs(self._expr, costs, labels)
+        return decisions.expected_costs(self._expr, costs, labels, stake)
 
-    def decide(self, costs: Costs, *, labels: Labels | None = None) -> pl.Expr:
+    def decide(
+        self, costs: Costs, *, labels: Labels | None = None, stake: IntoExpr | None = None
+    ) -> pl.Expr:
         """On probabilities: the prediction of least expected cost.
 
         Among those within a relative 1e-9 of the least, it is the earliest.
@@ -902,4 +949,26 @@ class AggNamespace:
             >>> wines.select(pl.col("proba").agg.decide(costs)).to_series().to_list()
             [1, 1, 2, 2, 3, 1]
         """
-        return decisions.decide(self._expr, costs, labels)
+        return decisions.decide(self._expr, costs, labels, stake)
+
+    def allocate(
+        self,
+        costs: Costs,
+        capacity: Mapping[Any, int | pl.Expr],
+        *,
+        labels: Labels | None = None,
+        stake: IntoExpr | None = None,
+    ) -> pl.Expr:
+        """On probabilities: the decisions of least expected cost when one action is capped.
+
+        Under `over` the cap is per group. Capacity stays unused where the action would save
+        nothing, and an earlier row wins a tie.
+
+        Args:
+            capacity: The action and how many rows may get it, such as `{"review": 25}`.
+
+        Examples:
+            >>> wines.select(pl.col("proba").agg.allocate(costs, {2: 1})).to_series().to_list()
+            [1, 1, 2, 1, 3, 1]
+        """
+        return decisions.allocate(self._expr, costs, capacity, labels, stake)

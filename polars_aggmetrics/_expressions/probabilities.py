@@ -18,7 +18,7 @@ from .._definitions.labels import (
 from .._definitions.probabilities import Forecast, ProbabilityMetric
 from .._definitions.structs import field, let
 from .._definitions.sums import Tally, weighted_mean
-from .decisions import expected
+from .decisions import Prices, stakes_of
 from .inputs.checks import Weighting, guard_groups
 from .inputs.distributions import distribution, scale_of_probabilities
 from .inputs.encoding import decode, encode
@@ -75,13 +75,15 @@ def expected_cost(
     stake: IntoExpr | None,
 ) -> pl.Expr:
     matrix = matrix_on(costs, optional_scale(labels))
-    prices = matrix.to_numpy()
 
     def build(columns: Columns) -> tuple[str, pl.Expr]:
         given = distribution(columns["pred"], scales_of(matrix)[0])
         weighting = Weighting(given.present, columns.get("weight"), columns.get("stake"))
-        least = by_kernel(given, lambda each: expected(prices, each).min(0), pl.Float64())
-        mean = weighted_mean(weighting.staked(least), weighting.weight)
+        prices = Prices.of(matrix, columns)
+        least = by_kernel(
+            given, lambda *each: prices.expected(*each).min(0), pl.Float64(), *stakes_of(columns)
+        )
+        mean = weighted_mean(least, weighting.weight)
         return "expected_cost", guard_groups(nan_to_null(mean), weighting.checks)
 
     return planned(build, {"pred": proba}, weight=weight, stake=stake)

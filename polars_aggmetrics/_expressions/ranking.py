@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
@@ -11,6 +11,7 @@ import polars as pl
 
 from .._definitions.arguments import one_of
 from .._definitions.averaging import Undefined, as_undefined
+from .._definitions.label_order import LabelOrderMetric
 from .._definitions.labels import (
     Labels,
     Scale,
@@ -20,11 +21,12 @@ from .._definitions.labels import (
     optional_scale,
 )
 from .._definitions.rank_metrics import Layout, Question, RankMetric
+from .._definitions.sums import weighted_mean
 from .inputs.checks import Check, Weighting, as_float, guard_groups
 from .inputs.distributions import entries
 from .inputs.encoding import encode, encode_unlabelled, shared_kind
 from .inputs.indicators import CRISP, memberships, scale_of_sides
-from .planning import Column, Columns, IntoExpr, is_constant, planned, sides_of
+from .planning import Column, Columns, IntoExpr, is_constant, nan_to_null, planned, sides_of
 from .probabilities import RowForecast
 
 if TYPE_CHECKING:
@@ -86,6 +88,16 @@ class ScoredRows:
         truth = pl.concat_arr([value.cast(pl.Int8).fill_null(-1) for value in members.values])
         checks = [*checks, *members.checks, *weighting.checks]
         return cls(scale, Layout(len(scale)), pl.concat_arr(scores), truth, weighting, checks, True)
+
+    def per_row(self, metric: LabelOrderMetric) -> pl.Expr:
+        """Null where it is undefined."""
+
+        def values(sides: Sequence[pl.Series]) -> pl.Series:
+            if not all(map(len, sides)):
+                return pl.Series(dtype=pl.Float64)
+            return pl.Series(metric.per_row(*(side.to_numpy() for side in sides)), nan_to_null=True)
+
+        return pl.map_batches([self.scores, self.truth], values, pl.Float64, is_elementwise=True)
 
     def per_group(
         self, kernel: Callable[[GroupRows], Any], dtype: pl.DataType, *others: pl.Expr
@@ -184,3 +196,22 @@ def brier_parts(
         return "brier_parts", rows.per_group(kernel, BRIER_PARTS)
 
     return planned(build, {"pred": proba, "truth": truth}, weight=weight)
+
+
+def label_order_value(
+    columns: Columns, declared: Scale | None, metric: LabelOrderMetric
+) -> tuple[str, pl.Expr]:
+    rows = ScoredRows.of_label_sets(columns, declared, metric.name)
+    mean = weighted_mean(rows.per_row(metric), rows.weighting.weight)
+    return metric.name, guard_groups(nan_to_null(mean), rows.checks)
+
+
+def of_label_order(
+    metric: LabelOrderMetric,
+    scores: pl.Expr,
+    truth: IntoExpr,
+    labels: Labels | None,
+    weight: IntoExpr | None,
+) -> pl.Expr:
+    build = partial(label_order_value, declared=optional_scale(labels), metric=metric)
+    return planned(build, {"pred": scores, "truth": truth}, weight=weight)

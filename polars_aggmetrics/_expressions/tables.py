@@ -6,19 +6,17 @@ from collections.abc import Iterable, Mapping
 
 import polars as pl
 
-from .._definitions.labels import Labels, Scale, limit_classes, optional_scale
+from .._definitions.labels import Labels, limit_classes, optional_scale
 from .._definitions.measures import Measure, apply_in_list, as_measure_fields
 from .._definitions.metrics import ERROR_SIZES
 from .._definitions.parts import CELLS
 from .._definitions.structs import field, record
-from .._definitions.sums import Tally, Task
+from .._definitions.sums import Task
 from .aggregates import scale_for, sums_for
-from .inputs.checks import limit_list
-from .inputs.encoding import decode, pair_code
+from .inputs.encoding import decode
 from .inputs.indicators import Membership
 from .planning import Columns, IntoExpr, planned
 from .sums.labels import LabelRowSums
-from .sums.tallies import MOST_STREAMED_CELLS, streamed_sums, sum_by_position, summed_in_memory
 
 
 def n_scored(
@@ -95,39 +93,14 @@ def confusion(
 
     def build(columns: Columns) -> tuple[str, pl.Expr]:
         sums = LabelRowSums(columns, scale_for(columns, declared))
-        place = field("position")
+        place, cells = field("position"), sums.confusion()
         if sums.scale is None:
-            cells = _cells_of_seen_classes(sums)
             pair = [place.struct.field("truth"), place.struct.field("pred")]
         else:
-            cells, size = _cells(sums, sums.scale), len(sums.scale)
+            size = len(sums.scale)
             pair = [decode(sums.scale, place // size), decode(sums.scale, place % size)]
         count = field("count").cast(sums.weighting.count_dtype)
         shown = pl.struct(truth=pair[0], pred=pair[1], count=count)
         return "confusion", sums.guarded(cells.list.eval(shown))
 
     return planned(build, {"pred": pred, "truth": truth}, weight=weight)
-
-
-def _cells(sums: LabelRowSums, scale: Scale) -> pl.Expr:
-    size = len(scale)
-    limit_classes(size, sums.where, dense=True)
-    if size * size > MOST_STREAMED_CELLS:
-        place = pair_code(sums.rows.truth, sums.rows.pred, size, size * size)
-        return summed_in_memory(
-            {"count": Tally(place, sums.scored)}, sums.weighting.weight, size * size
-        )
-    truth, pred = ([side.equals(label) for label in scale.labels] for side in sums.sides)
-    return streamed_sums([{"count": sums.count(t & p)} for t in truth for p in pred])
-
-
-def _cells_of_seen_classes(sums: LabelRowSums) -> pl.Expr:
-    pair = pl.struct(truth=sums.rows.truth, pred=sums.rows.pred)
-    counted = summed_in_memory({"count": Tally(pair, sums.scored)}, sums.weighting.weight, None)
-    truth, pred = (field("position").struct.field(side) for side in ("truth", "pred"))
-    seen = limit_list(counted.list.eval(truth.append(pred).unique()), sums.where, dense=True)
-    label, size = pl.element(), pl.element().len().cast(pl.Int64)
-    place = pl.int_range(size * size)
-    every = pl.struct(truth=label.gather(place // size), pred=label.gather(place % size))
-    zeros = seen.list.eval(pl.struct(position=every, count=pl.lit(0.0)))
-    return sum_by_position(counted.list.concat(zeros), ["count"])

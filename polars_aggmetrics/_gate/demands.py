@@ -22,6 +22,7 @@ from .._definitions.arrays import Floats, Ints, ratio
 from .._definitions.averaging import Undefined
 from .._definitions.costs import Costs
 from .._definitions.errors import AggMetricsError
+from .._definitions.metrics import direction
 from .._io.display import segment_names, shown, with_interval
 from .result import Outcome, Status
 from .rules import Rule
@@ -117,7 +118,7 @@ class Demands:
         strict, lenient = (
             np.array(
                 [-margin, margin + math.inf]
-                if metric.greater_is_better
+                if direction(metric, "`not_worse_by`") > 0
                 else [margin - math.inf, margin]
             )
             for margin in margins

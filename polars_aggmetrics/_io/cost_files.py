@@ -28,6 +28,7 @@ _NAMES = {
     "pred": r"(y )?(pred|predicted|predictions?|decision|action)( "
     "(class|label|grade|value)(e?s)?)?",
     "cost": r"costs?|price|loss|penalty",
+    "fixed": r"fixed( (cost|fee)s?)?",
 }
 Entry = tuple[str, str, str]
 
@@ -42,7 +43,7 @@ def read_costs(
     """Read a grid with truths down the side, or a long table `truth, pred, cost`.
 
     Prices are matched by label. Only a grid whose rows and columns agree gives an order, and its
-    extra columns are actions.
+    extra columns are actions. A long table may have a column `fixed`.
 
     Args:
         path: A CSV, spreadsheet or Parquet file.
@@ -54,9 +55,21 @@ def read_costs(
     try:
         rows, separator = _rows(path, options.encoding)
         entries, order = _long(rows) or _grid(rows)
-        evidence = DecimalEvidence.of_texts([text for entry in entries for text in entry])
+        fees = _long(rows, "fixed")
+        fee_entries = [(truth, pred, fee or "0") for truth, pred, fee in fees[0]] if fees else []
+        evidence = DecimalEvidence.of_texts(
+            [text for entry in entries + fee_entries for text in entry]
+        )
         mark = decimal or values.decimal_marks({path: evidence}, {path: separator})[path]
-        return _matrix(entries, order, mark, optional_scale(labels))
+        table, classes = _table(entries, order, mark, optional_scale(labels))
+        if fee_entries:
+            fixed = _table(fee_entries, order, mark, optional_scale(labels))[0].rename(
+                {"cost": "fixed"}
+            )
+            table = table.join(
+                fixed, ["truth", "pred"], "full", coalesce=True, maintain_order="left_right"
+            )
+        return CostMatrix.from_frame(table.with_columns(pl.col("cost").fill_null(0)), classes)
     except AggMetricsError as error:
         raise AggMetricsError(f"In the cost file {path!r}: {error}") from None
 
@@ -97,11 +110,11 @@ def _side_named(cell: str) -> str:
     return next((side for side, names in _NAMES.items() if re.fullmatch(names, name)), name)
 
 
-def _long(rows: Sequence[list[str]]) -> tuple[list[Entry], None] | None:
+def _long(rows: Sequence[list[str]], amount: str = "cost") -> tuple[list[Entry], None] | None:
     for number, row in enumerate(rows):
         header = [_side_named(cell) for cell in row]
-        if set(_LONG) <= set(header):
-            truth, pred, cost = map(header.index, _LONG)
+        if {*_LONG, amount} <= set(header):
+            truth, pred, cost = map(header.index, ("truth", "pred", amount))
             body = rows[number + 1 :]
             if any(
                 cell and not name for each in body for cell, name in zip(each, header, strict=True)
@@ -173,12 +186,13 @@ def _labels_first(table: list[list[str]]) -> list[list[str]]:
     return [list(row) for row in zip(truths, *priced, strict=True)]
 
 
-def _matrix(
+def _table(
     entries: Sequence[Entry],
     order: tuple[list[str], list[str]] | None,
     mark: str,
     labels: Scale | None,
-) -> CostMatrix:
+) -> tuple[pl.DataFrame, list[Label] | None]:
+    """The prices as a long table, and the order of the labels if the file gives one."""
     declared = labels.labels if labels else None
     meanings = values.label_meanings((e[0] for e in entries), mark, declared, "The truth")
     classes = list(dict.fromkeys(meanings[e[0]] for e in entries if e[0] in meanings))
@@ -211,4 +225,4 @@ def _matrix(
         meanings[text] for text in order[1]
     ]
     is_text = bool(classes) and isinstance(classes[0], str)
-    return CostMatrix.from_frame(table, classes if in_order and is_text else None)
+    return table, classes if in_order and is_text else None

@@ -14,8 +14,8 @@ TABLE = {row["name"]: row for row in am.measures().to_dicts()}
 SIGNED = {"informedness", "markedness", "mcc", "kappa"}
 
 
-def test_the_table_lists_the_21():
-    assert list(TABLE) == MEASURES
+def test_the_table_lists_them_all():
+    assert list(TABLE) == [*MEASURES, "selection_rate"]
 
 
 @pytest.mark.parametrize("name", MEASURES)

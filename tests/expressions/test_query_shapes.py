@@ -11,7 +11,12 @@ import polars_aggmetrics as am
 LABELS = range(4)
 COSTS = am.CostMatrix.asymmetric(LABELS, over=3, under=1)
 TWO = [[0, 1], [4, 0]]
-OF_SETS = ["fbeta", "subset_accuracy"]  # Polars fails on these in `rolling` over no rows at all
+OF_SETS = [
+    "ndcg",
+    "precision_at_k",
+    "fbeta",
+    "subset_accuracy",
+]  # Polars fails on these in `rolling` over no rows at all
 ROW_BY_ROW = ["row_cost", "splits", "argmax", "expected_costs", "decide"]
 
 
@@ -43,6 +48,9 @@ def calls(col):
         "average_precision": score.average_precision(y, positive=1),
         "concordance": score.concordance(y),
         "brier_parts": q.brier_parts(y, **named),
+        "ndcg": q.ndcg(col("tags"), **named),
+        "precision_at_k": q.precision_at_k(col("tags"), 2, **named),
+        "allocate": q.allocate(COSTS, {1: 2}, stake=col("s")),
         "row_cost": p.row_cost(y, COSTS),
         "splits": p.splits(LABELS),
         "argmax": q.argmax(LABELS),

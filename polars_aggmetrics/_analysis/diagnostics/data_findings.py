@@ -130,6 +130,12 @@ def _no_better_than_constant(card: Scorecard) -> Iterator[Finding]:
             model, what = cells.total(stake * grid.prices[truth, pred]), "mean cost"
             unpriced = (true > 0) @ np.isnan(grid.prices)
             constants = np.where(unpriced, np.inf, true @ np.nan_to_num(grid.prices))
+            if grid.fixed is not None:
+                rows = np.bincount(cells.segment * size + truth, cells.weight, true.size).reshape(
+                    -1, size
+                )
+                model = model + cells.total(cells.weight * grid.fixed[truth, pred])
+                constants = constants + rows @ np.nan_to_num(grid.fixed)
         weight, best = cells.total(cells.weight), constants.min(1)
         for segment in np.flatnonzero((weight > 0) & (model >= best - 1e-9 * abs(best))):
             label = grid.scale.labels[constants[segment].argmin()]

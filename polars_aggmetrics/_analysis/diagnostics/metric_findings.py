@@ -28,6 +28,8 @@ def metric_findings(card: Scorecard, metric: MeasureMetric, values: Floats) -> I
 def _by_formula(card: Scorecard, metric: MeasureMetric) -> Iterator[tuple[str, str, float | None]]:
     known, name, classes = properties(metric.measure), metric.name, len(card.grid.scale)
     worst, best = (known.low, known.high) if metric.greater_is_better else (known.high, known.low)
+    if metric.greater_is_better is None:
+        return
     if metric.task == "multiclass" and metric.part is None and not card.table.multilabel:
         if metric.average == "micro" and known.micro_is_accuracy:
             yield "micro_is_accuracy", f"With one label per row, {name} is just the accuracy.", None

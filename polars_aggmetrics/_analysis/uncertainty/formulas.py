@@ -67,7 +67,7 @@ class Formulas:
         """Indexed by end, cumulant, metric and segment."""
         curves = np.full((2, 3, len(self.card.metrics), cells.segments), np.nan)
         sizes = np.bincount(cells.segment, minlength=cells.segments)
-        small = (sizes <= MOST_NUDGES) & (self.card.parts_per_segment <= _MOST_LINEAR_PARTS)
+        small = (sizes <= MOST_NUDGES) & (len(self.card.grid.scale) <= _MOST_LINEAR_PARTS)
         if (tried := np.flatnonzero(small & (sizes > 0))).size:
             for some, batch in self._batches(
                 cells.only(small & (sizes > 0)), int(sizes[tried].max())

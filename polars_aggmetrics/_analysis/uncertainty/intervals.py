@@ -55,8 +55,7 @@ def _of_mean(card: Scorecard, metric: Any, level: float) -> Spread:
 
 def _reachable(card: Scorecard, metric: Metric) -> tuple[float, float]:
     """The metric's bounds. A cost is not negative unless a price is."""
-    prices = card.grid.prices
-    if metric.priced and prices is not None and not (prices < 0).any():
+    if metric.priced and card.grid.constants is not None and (card.grid.constants >= 0).all():
         return 0, math.inf
     return metric.bounds
 

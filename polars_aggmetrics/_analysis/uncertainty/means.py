@@ -7,6 +7,7 @@ pseudo-row with the most extreme loss, so that an error that was not seen is not
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -81,13 +82,17 @@ def metric_terms(card: Scorecard, metric: MatrixMetric) -> Terms:
     """Of the card's model or, if it has two, of the candidate less the baseline."""
     cells, grid, loss = card.cells_in_blocks, card.grid, metric.loss
     assert loss
+    fees: list[Any]
     if card.table.multilabel:
         cells = cells.take(cells.codes[0] == len(grid.scale))
         prices, fees, extremes = [(cells.codes[1] == 0) * 1.0], [0.0], np.array([[[0.0, 1.0]]])
     else:
         cells = cells if metric.priced else cells.unstaked()
-        prices = [LabelCountSums(cells, grid, model).per_cell(loss) for model in card.models]
-        fees = [0.0 for _ in prices]
+        of_models = [LabelCountSums(cells, grid, model) for model in card.models]
+        prices, fees = (
+            [sums.per_cell(loss) for sums in of_models],
+            [sums.fees() * metric.priced for sums in of_models],
+        )
         extremes = _extreme_prices(cells, grid) if metric.priced else _extreme_losses(grid, loss)
     least, most = np.fmin.reduce(extremes, -1), np.fmax.reduce(extremes, -1)
     if len(prices) == 1:
@@ -108,13 +113,17 @@ def _extreme_losses(grid: Grid, loss: Loss) -> Floats:
 
 
 def _extreme_prices(cells: Cells, grid: Grid) -> Floats:
-    """Per segment and true class, the least and the most that its dearest row could cost."""
+    """Per segment and true class, what its row of the highest stake could cost."""
     assert grid.prices is not None
-    stake = cells.high_stake()
-    ends = [each.reduce(grid.prices, 1, initial=np.nan) for each in (np.fmin, np.fmax)]
-    distinct = np.unique(np.nan_to_num(np.column_stack(ends), nan=np.inf), axis=0)
-    priced = distinct[np.isfinite(distinct[:, 0])]
-    return stake[:, None, None] * (priced if len(priced) else np.zeros((1, 2)))
+    stake = cells.high_stake()[:, None, None]
+    rows = np.flatnonzero(~np.isnan(grid.prices).all(1))
+    if not len(rows):
+        return np.zeros((1, 1, 1))
+    if grid.fixed is not None:
+        costs: Floats = stake * grid.prices[rows] + grid.fixed[rows]
+        return costs
+    ends = np.column_stack([each(grid.prices[rows], 1) for each in (np.nanmin, np.nanmax)])
+    return stake * np.array(np.unique(ends, axis=0), np.float64)
 
 
 def design_effect(terms: Terms, level: float) -> tuple[Floats, Floats]:

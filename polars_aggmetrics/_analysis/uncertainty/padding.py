@@ -75,6 +75,8 @@ def padded_sums(
         else [nothing, nothing]
     )
     errors = Parts(opposite[0], adverse[1], adverse[0], opposite[1])
+    if style.average == "worst":  # the worst of many classes is partly the unluckiest
+        adverse = [each + rows(shape * np.log(max(len(shape), 1))) for each in adverse]
     hits = Parts(adverse[0], opposite[1], opposite[0], adverse[1])
     plain = [card.sums(cells, model, draws) for model in card.models]
     return [
@@ -87,7 +89,7 @@ def _rows_per_part(card: Scorecard, style: Style, cells: Cells) -> Floats:
     """How many positive pseudo-rows each part of each segment gets, and as many negative ones."""
     seen = [card.sums(cells, model).arrays(style.task) for model in card.models]
     true = seen[0].tp + seen[0].fn
-    if style.average == "one part":
+    if style.average in ("one part", "worst"):
         return np.full(true.shape, ADVERSE_ROWS)
     by_size = ADVERSE_ROWS * ratio(true + 1e-300, (true + 1e-300).sum(0))
     if style.average == "micro":
@@ -96,8 +98,6 @@ def _rows_per_part(card: Scorecard, style: Style, cells: Cells) -> Floats:
     unit = ratio(cells.total(cells.weight_sq), cells.total(cells.weight))
     fewest = ratio(np.min(margins, 0), unit)
     rare = RARE_PART_ROWS * np.exp(-fewest / (FADE if len(seen) == 1 else PAIRED_FADE))
-    if style.average == "worst":
-        return np.where(true > 0, ADVERSE_ROWS, 0)
     if style.average == "weighted":
         return np.minimum(rare * (true > 0) + by_size, ADVERSE_ROWS)
     # One more pseudo-row is shared out, mostly to the parts that make the average uncertain.

@@ -170,11 +170,11 @@ def _add(
     target: tuple[int, Filler],
 ) -> None:
     part, filler = target
-    keys = values if layout.shared else _keys_in_pieces(layout.scores(part, values))
+    keys = values if layout.shared else keys_in_pieces(layout.scores(part, values))
     filler.add(segment, keys, kind, amounts)
 
 
-def _keys_in_pieces(scores: Floats) -> Ints:
+def keys_in_pieces(scores: Floats) -> Ints:
     """Small pieces stay in the processor's cache."""
     pieces = np.array_split(np.ascontiguousarray(scores), len(scores) // 30_000 + 1)
     return np.concatenate(list(map(keys_of, pieces)))
@@ -223,7 +223,7 @@ def _rows(
 
 
 def _as_keys(scores: pl.Series) -> pl.Series:
-    keys = pl.Series(_keys_in_pieces(scores.fill_null(0).to_numpy()))
+    keys = pl.Series(keys_in_pieces(scores.fill_null(0).to_numpy()))
     return keys.set(scores.is_null(), None) if scores.has_nulls() else keys
 
 

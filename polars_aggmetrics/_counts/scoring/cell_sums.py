@@ -10,10 +10,11 @@ import numpy as np
 import polars as pl
 
 from ..._definitions.arrays import Floats, Ints
-from ..._definitions.labels import Scale
+from ..._definitions.labels import Scale, limit_classes
 from ..._definitions.parts import Parts, class_parts, threshold_parts
 from ..._definitions.sums import (
     Loss,
+    MatrixFormula,
     Rows,
     SingleLabelSums,
     Tally,
@@ -108,6 +109,28 @@ class LabelCountSums(CountSums, SingleLabelSums):
         """Each cell's loss."""
         return self._evaluated(loss(_STEPS))[0]
 
+    def fees(self) -> Floats:
+        """Each cell's fixed cost."""
+        fixed = self._grid.fixed
+        return np.zeros(len(self._cells)) if fixed is None else fixed[self._truth, self._pred]
+
+    def cheapest_constant(self) -> pl.Expr:
+        assert self._grid.constants is not None
+        offset, size = self._truth * self.workspace.groups, len(self._grid.scale)
+        stake, weight = (self._by_key(offset, size, each) for each in (self._stake, self._weight))
+        prices, fees = self._grid.constants
+        return self.workspace.add((prices.T @ stake + fees.T @ weight).min(0))
+
+    def of_matrix(self, formula: MatrixFormula) -> pl.Expr:
+        size, groups = max(len(self.scale_of("ordinal")), self._size), self.workspace.groups
+        limit_classes(size, "these counts", dense=True)
+        steps = self._grid.steps if self._size == len(self._grid.scale) else np.arange(size)
+        cells = self._by_key(
+            (steps[self._truth] * size + steps[self._pred]) * groups, size * size, self._weight
+        )
+        with np.errstate(invalid="ignore", divide="ignore"):
+            return self.workspace.add(formula(cells.T.reshape(groups, size, size)))
+
     @cached_property
     def _pairs(self) -> tuple[pl.DataFrame, Ints | slice]:
         """The pairs of classes to evaluate a loss on, and each cell's row among them."""
@@ -146,7 +169,10 @@ class LabelCountSums(CountSums, SingleLabelSums):
         return self._sum(np.ones(len(self._cells)), False)
 
     def _sum(self, values: Floats, staked: bool) -> Floats:
-        return self._cells.totals((self._stake if staked else self._weight) * values).ravel()
+        amounts = (self._stake if staked else self._weight) * values
+        if staked and self._grid.fixed is not None:
+            amounts = amounts + self._weight * self.fees()
+        return self._cells.totals(amounts).ravel()
 
     def _tally(self, name: str, make: Callable[[Rows], Tally], by_step: bool) -> Floats:
         if (name, by_step) not in self._tallied:

@@ -15,6 +15,7 @@ from ..._definitions.costs import (
     check_costs,
     check_priced,
     has_actions,
+    has_fixed,
     labelled_costs,
     scales_of,
 )
@@ -34,12 +35,16 @@ class Grid:
         spaced: Whether they are integers that were merely seen, and so are their own scale.
         prices: The cost of each pair of codes; NaN where the cost matrix has none.
         priced: The cost matrix's own labels.
+        fixed: The fixed cost of each pair, if there are any.
+        constants: Per class, the prices and the fixed costs of each of the matrix's predictions.
     """
 
     scale: Scale
     spaced: bool = False
     prices: Floats | None = None
     priced: Scale | None = None
+    fixed: Floats | None = None
+    constants: Floats | None = None
 
     @cached_property
     def steps(self) -> Ints:
@@ -78,7 +83,7 @@ def grid_for(table: CountTable, costs: Costs | None = None) -> Grid:
     scale, declared = table.scale, table.declared
     if table.state.kind == "actions":
         scale = replace(scale, ordered=False)
-    prices = priced = None
+    prices = priced = fixed = constants = None
     if costs is not None:
         implied = scale if declared else None
         if isinstance(costs, StepCosts):
@@ -94,28 +99,27 @@ def grid_for(table: CountTable, costs: Costs | None = None) -> Grid:
             scale, declared = own, True
         if any(label not in own and label in matrix.actions for label in scale.labels):
             scale = replace(scale, ordered=False)  # "send to review" is no grade
-        prices = _prices(matrix, scale)
+        prices = _prices(matrix, matrix.to_numpy(), scale)
+        fixed = _prices(matrix, matrix.fixed, scale) if has_fixed(matrix) else None
+        rows = _places(own, scale)
+        constants = np.pad([matrix.to_numpy(), matrix.fixed], ((0, 0), (0, 1), (0, 0)))[:, rows]
     spaced = not declared and scale.kind == "numbers" and bool(scale.labels)
     if spaced and int(scale.labels[-1]) - int(scale.labels[0]) >= 2**63:
-        return Grid(replace(scale, ordered=False), False, prices, priced)
-    return Grid(scale, spaced, prices, priced)
+        return Grid(replace(scale, ordered=False), False, prices, priced, fixed, constants)
+    return Grid(scale, spaced, prices, priced, fixed, constants)
 
 
-def _prices(matrix: CostMatrix, scale: Scale) -> Floats:
+def _prices(matrix: CostMatrix, table: Floats, scale: Scale) -> Floats:
     limit_classes(len(scale), "the labels to be priced", dense=True)
-    padded = np.pad(matrix.to_numpy(), (0, 1), constant_values=np.nan)
+    padded = np.pad(table, (0, 1), constant_values=np.nan)
+    return padded[np.ix_(*(_places(side, scale) for side in scales_of(matrix)))]
+
+
+def _places(side: Scale, scale: Scale) -> Ints:
+    """Each label's place on one side of a cost matrix; -1 if it has none."""
     # Counts of text actions hold a numbered truth as text, or the other way round.
-    rows, columns = (
-        np.array(
-            [
-                side.positions.get(read_label(x, side.kind) if isinstance(x, str) else x, -1)
-                for x in scale.labels
-            ],
-            np.int64,
-        )
-        for side in scales_of(matrix)
-    )
-    return padded[np.ix_(rows, columns)]
+    labels = (read_label(x, side.kind) if isinstance(x, str) else x for x in scale.labels)
+    return np.array([side.positions.get(label, -1) for label in labels], np.int64)
 
 
 def ordered_labels(table: CountTable, costs: Costs | None) -> tuple[Label, ...] | None:

@@ -15,7 +15,7 @@ from ..._definitions.costs import Costs, matrix_on
 from ..._definitions.curves import Curve, Runs, sides_of_question
 from ..._definitions.errors import AggMetricsError
 from ..._definitions.labels import Label, Scale
-from ..._definitions.measures import Measure, apply, as_measure_fields
+from ..._definitions.measures import Measure, sweep_fields
 from ..._definitions.parts import CELLS, Parts
 from ..._definitions.rank_formulas import reliability
 from ..._definitions.rank_metrics import Question, RankMetric, rank_metric
@@ -88,7 +88,7 @@ def sweep(
     positive: Label | None,
 ) -> pl.DataFrame:
     check_scores(table, "sweep", "scores", binned=True)
-    fields, grid = as_measure_fields(measures), grid_for(table)
+    fields, grid = sweep_fields(measures), grid_for(table)
     size = len(Histograms(table, grid).scale)
     is_binary = positive is not None or (size <= 2 and task is None)
     task = one_of("task", task, (None, "multiclass", "ordinal")) or (
@@ -122,8 +122,8 @@ def sweep(
         frame = pl.DataFrame(
             {SEGMENT: segment, "cutoff": cutoff, **counts[0]._asdict()}
         ).with_columns(
-            apply(measure, Parts(*map(pl.col, CELLS))).fill_nan(None).alias(name)
-            for name, measure in fields.items()
+            make(pl.col("cutoff"), Parts(*map(pl.col, CELLS))).fill_nan(None).alias(name)
+            for name, make in fields.items()
         )
         if costs is not None:
             prices = _prices(costs, histograms.scale, question, metric.ordered)

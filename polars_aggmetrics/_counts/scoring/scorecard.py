@@ -14,8 +14,9 @@ from ..._definitions.arrays import Floats
 from ..._definitions.averaging import Undefined, as_undefined
 from ..._definitions.costs import Costs
 from ..._definitions.errors import AggMetricsError
+from ..._definitions.label_order import LabelOrderMetric
 from ..._definitions.labels import missing_scale
-from ..._definitions.metrics import ConfusionMetric, Metric
+from ..._definitions.metrics import ConfusionMetric, MatrixMetric, Metric
 from ..._definitions.names import MetricSpecs, as_metrics, default_names, default_score_names
 from ..._definitions.parts import Parts
 from ..._definitions.probabilities import ProbabilityMetric
@@ -66,6 +67,13 @@ class Scorecard:
         """Refuse a metric that these counts cannot give."""
         table, grid, scores = self.table, self.grid, self.table.state.scores
         for metric in self.metrics:
+            if isinstance(metric, LabelOrderMetric) or (
+                table.multilabel and metric.needs != "confusion"
+            ):
+                raise AggMetricsError(
+                    f"{metric.name} needs each row's scores for its labels, which counts do not "
+                    "keep. Score the rows with `am.score`."
+                )
             if metric.needs != "confusion":
                 binned = isinstance(metric, RankMetric)
                 check_scores(
@@ -163,6 +171,8 @@ class Scorecard:
 
     @property
     def parts_per_segment(self) -> int:
+        if any(isinstance(metric, MatrixMetric) and metric.dense for metric in self.metrics):
+            return len(self.grid.scale_of("ordinal")) ** 2
         ordinal = any(metric.by_thresholds for metric in self.metrics)
         return len(self.grid.scale_of("ordinal" if ordinal else "multiclass"))
 

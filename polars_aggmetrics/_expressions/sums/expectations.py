@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from ..._definitions.costs import CostMatrix, scales_of
+from ..._definitions.costs import CostMatrix, has_fixed, scales_of
 from ..._definitions.labels import Scale, limit_classes
 from ..._definitions.metrics import MatrixMetric
 from ..._definitions.sums import Loss, Rows, weighted_mean
@@ -57,15 +57,25 @@ class ExpectedRowSums:
         losses = pairs.select(
             loss(Rows(pl.col("truth"), pl.col("pred"), pl.col("cost"))).cast(pl.Float64)
         )
-        table, (first, second) = losses.to_numpy().reshape(shape), self._sides
+        values = self._expectation(losses.to_numpy().reshape(shape))
+        if not staked:
+            return values
+        values = self.weighting.staked(values)
+        return (
+            values + self._expectation(self._costs.fixed)
+            if self._costs and has_fixed(self._costs)
+            else values
+        )
+
+    def _expectation(self, table: Floats) -> pl.Expr:
+        first, second = self._sides
         if not isinstance(first, Distribution):
             table, first, second = table.T, second, first
         assert isinstance(first, Distribution)
         other = second.array if isinstance(second, Distribution) else second.code.fill_null(0)
-        values = pl.when(self._scored).then(
+        return pl.when(self._scored).then(
             by_kernel(first, partial(_expected, table), pl.Float64(), other)
         )
-        return self.weighting.staked(values) if staked else values
 
     def value(self, metric: MatrixMetric) -> pl.Expr:
         assert metric.loss

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import polars as pl
 
-from ..._definitions.costs import CostMatrix, scales_of
-from ..._definitions.labels import Kind, Label, Scale, missing_scale
+from ..._definitions.costs import CostMatrix, has_fixed, scales_of
+from ..._definitions.labels import Kind, Label, Scale, limit_classes, missing_scale
 from ..._definitions.parts import ELEMENT, ListAxis, binary_parts, class_parts, threshold_parts
 from ..._definitions.structs import field
 from ..._definitions.sums import (
     Loss,
+    MatrixFormula,
     Rows,
     SingleLabelSums,
     Tally,
@@ -26,7 +28,15 @@ from ..._definitions.sums import (
 from ..inputs.checks import Weighting, guard_groups, limit_list
 from ..inputs.encoding import encode, encode_unlabelled, look_up, named, pair_code, shared_kind
 from ..planning import Columns, sides_of
-from .tallies import MOST_STREAMED_CLASSES, streamed_sums, sum_at, summed_in_memory
+from .tallies import (
+    MOST_STREAMED_CELLS,
+    MOST_STREAMED_CLASSES,
+    streamed_sums,
+    sum_at,
+    sum_by_position,
+    summed_in_memory,
+    tallied,
+)
 
 
 class LabelRowSums(SingleLabelSums):
@@ -51,7 +61,7 @@ class LabelRowSums(SingleLabelSums):
         inputs = sides_of(columns)
         self._inputs, self.where = inputs, named(inputs)
         self.kind: Kind | None = None
-        cost = None
+        cost, self._fixed, self._costs = None, None, costs
         if costs is not None:
             labels, actions = scales_of(costs)
             called = "labels" if actions is labels else "actions"
@@ -59,6 +69,11 @@ class LabelRowSums(SingleLabelSums):
             prices = pl.Series(costs.to_numpy().ravel())
             truth, pred = (side.code for side in self.sides)
             cost = look_up(prices, pair_code(truth, pred, len(actions), len(prices)))
+            if has_fixed(costs):
+                self._fixed = look_up(
+                    pl.Series(costs.fixed.ravel()),
+                    pair_code(truth, pred, len(actions), len(prices)),
+                )
         else:
             self.kind = shared_kind(inputs)
             if scale is not None:
@@ -78,7 +93,36 @@ class LabelRowSums(SingleLabelSums):
 
     def per_row(self, loss: Loss, *, staked: bool = False) -> pl.Expr:
         values = loss(self.rows)
-        return self.weighting.staked(values) if staked else values
+        values = self.weighting.staked(values) if staked else values
+        return values + self._fixed if staked and self._fixed is not None else values
+
+    def cheapest_constant(self) -> pl.Expr:
+        assert self._costs is not None
+        truth, stake = self.rows.truth, self.weighting.stake
+        tallies = {"weight": Tally(truth, self.scored), "stake": Tally(truth, self.scored, stake)}
+        classes = tallied(tallies, self.weighting, len(self._costs.labels), stream=self.streams)
+        columns = zip(self._costs.to_numpy().T, self._costs.fixed.T, strict=True)
+        position = field("position")
+        return classes.list.agg(
+            pl.min_horizontal(
+                (
+                    look_up(pl.Series(price), position) * field("stake")
+                    + look_up(pl.Series(fee), position) * field("weight")
+                ).sum()
+                for price, fee in columns
+            )
+        )
+
+    def of_matrix(self, formula: MatrixFormula) -> pl.Expr:
+        return (
+            self.confusion()
+            .list.eval(field("count"))
+            .map_batches(partial(_of_square_lists, formula), pl.Float64, is_elementwise=True)
+        )
+
+    def confusion(self) -> pl.Expr:
+        """A list of struct `position, count` with every pair of classes, in order."""
+        return _cells_of_seen_classes(self) if self.scale is None else _cells(self, self.scale)
 
     def total(self, loss: Loss, *, staked: bool = False) -> pl.Expr:
         return self.weighting.total(self.per_row(loss, staked=staked))
@@ -191,3 +235,40 @@ def _derivation(task: Task, kept: tuple[str, ...], whole: bool) -> tuple[ListAxi
     else:
         parts = class_parts(axis, tp, fp, fn)
     return axis, pl.struct(field("position"), *map(field, kept), **parts._asdict())
+
+
+def _cells(sums: LabelRowSums, scale: Scale) -> pl.Expr:
+    size = len(scale)
+    limit_classes(size, sums.where, dense=True)
+    if size * size > MOST_STREAMED_CELLS:
+        place = pair_code(sums.rows.truth, sums.rows.pred, size, size * size)
+        return summed_in_memory(
+            {"count": Tally(place, sums.scored)}, sums.weighting.weight, size * size
+        )
+    truth, pred = ([side.equals(label) for label in scale.labels] for side in sums.sides)
+    return streamed_sums([{"count": sums.count(t & p)} for t in truth for p in pred])
+
+
+def _cells_of_seen_classes(sums: LabelRowSums) -> pl.Expr:
+    pair = pl.struct(truth=sums.rows.truth, pred=sums.rows.pred)
+    counted = summed_in_memory({"count": Tally(pair, sums.scored)}, sums.weighting.weight, None)
+    truth, pred = (field("position").struct.field(side) for side in ("truth", "pred"))
+    seen = limit_list(counted.list.eval(truth.append(pred).unique()), sums.where, dense=True)
+    label, size = pl.element(), pl.element().len().cast(pl.Int64)
+    place = pl.int_range(size * size)
+    every = pl.struct(truth=label.gather(place // size), pred=label.gather(place % size))
+    zeros = seen.list.eval(pl.struct(position=every, count=pl.lit(0.0)))
+    return sum_by_position(counted.list.concat(zeros), ["count"])
+
+
+def _of_square_lists(formula: MatrixFormula, cells: pl.Series) -> pl.Series:
+    import numpy as np
+
+    values, lengths = np.full(len(cells), np.nan), cells.list.len().fill_null(0).to_numpy()
+    for length in np.unique(lengths[lengths > 0]).tolist():
+        alike = cells.filter(lengths == length).list.to_array(length).to_numpy()
+        with np.errstate(invalid="ignore", divide="ignore"):
+            values[lengths == length] = formula(
+                alike.reshape(-1, math.isqrt(length), math.isqrt(length))
+            )
+    return pl.Series(values)

@@ -1,0 +1,213 @@
+"""`am.fit_policy` and `am.Policy`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+
+from .._counts.request import Proba, Request, as_proba
+from .._definitions.costs import Costs
+from .._definitions.errors import AggMetricsError
+from .._definitions.labels import Label, Labels, Scale
+from .._definitions.names import MetricSpec
+from .._definitions.wording import preview
+from .._expressions.decisions import stakes_of
+from .._expressions.kernels import Kernel
+from .._expressions.planning import Column, Columns, IntoExpr, as_expr, planned_rows
+from .._io.display import printable, with_interval
+from .._io.paths import PathLike, StorageOptions
+from .._policies.applying import check_own_labels, decided, on_rows
+from .._policies.record import PolicyRecord, fit_record, read_record, write_record
+
+
+def fit_policy(
+    source: Any,
+    *,
+    truth: IntoExpr,
+    proba: Proba | None = None,
+    score: IntoExpr | None = None,
+    costs: Costs | None = None,
+    metric: MetricSpec | None = None,
+    labels: Labels | None = None,
+    weight: IntoExpr | None = None,
+    stake: IntoExpr | None = None,
+    cluster: IntoExpr | None = None,
+    method: Literal["auto", "plain", "calibrate", "cuts"] = "auto",
+    at_least: Mapping[Any, float] | None = None,
+    at_most: Mapping[Any, float] | None = None,
+    folds: int = 5,
+    seed: int = 0,
+    storage_options: StorageOptions = None,
+) -> Policy:
+    """Fit the decision rule that costs least, and price it on rows that it has not seen.
+
+    Args:
+        source: Anything that `am.count` takes, with the same arguments.
+        costs: The prices.
+        metric: A goal other than the mean cost, such as `"quadratic_kappa"`.
+        cluster: The entity whose rows stay within one fold.
+        method: `"plain"` trusts the probabilities, `"calibrate"` repairs them, and `"cuts"` cuts
+            the score or the expected grade. `"auto"` keeps the first unless another is clearly
+            better on held-out rows.
+        at_least: Bounds that the rule must reach, as `{"recall[>major]": 0.5}`.
+        at_most: Bounds that it must stay within.
+        folds: Into how many parts the rows are split for `Policy.evaluation`.
+        seed: Makes the split repeatable.
+
+    Examples:
+        >>> log = pl.DataFrame({"grade": [1, 1, 2, 3] * 50, "score": [10, 20, 30, 40] * 50})
+        >>> policy = am.fit_policy(log, truth="grade", score="score", costs=costs)
+        >>> policy.method, policy.cutoffs
+        ('cuts', [25.0, 35.0])
+    """
+    if proba is None and score is None:
+        raise AggMetricsError("Name the model's output with `proba` or `score`.")
+    request = Request.of(
+        truth,
+        None,
+        proba=proba,
+        score=score,
+        labels=labels,
+        weight=weight,
+        stake=stake,
+        cluster=cluster,
+        costs=costs,
+    )
+    return Policy(
+        fit_record(
+            source,
+            request,
+            {1: at_least, -1: at_most},
+            metric,
+            method,
+            folds,
+            seed,
+            storage_options,
+        )
+    )
+
+
+class Policy:
+    """A fitted decision rule, from `am.fit_policy` or `Policy.read_json`. Immutable."""
+
+    def __init__(self, record: PolicyRecord) -> None:
+        if not isinstance(record, PolicyRecord):
+            raise AggMetricsError("Make a Policy with `am.fit_policy` or `Policy.read_json`.")
+        self._record = record
+
+    @classmethod
+    def read_json(cls, path: PathLike) -> Policy:
+        """Read what `write_json` stored."""
+        return cls(read_record(path))
+
+    def write_json(self, path: PathLike) -> None:
+        """Store the policy. A write that fails leaves the old file whole."""
+        write_record(self._record, path)
+
+    @property
+    def method(self) -> str:
+        """`"plain"`, `"calibrate"` or `"cuts"`: the one that was asked for or chosen."""
+        return self._record.rule.method
+
+    @property
+    def labels(self) -> tuple[Label, ...]:
+        """The classes, in order."""
+        return self._record.labels
+
+    @property
+    def actions(self) -> tuple[Label, ...]:
+        """What it decides between."""
+        return self._record.actions
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The names of the probabilities or the score that it was fitted to."""
+        return self._record.columns
+
+    @property
+    def reads(self) -> Literal["proba", "score"]:
+        """Which of the two it takes."""
+        return "score" if self._record.raw else "proba"
+
+    @property
+    def cutoffs(self) -> list[float] | None:
+        """For the method `"cuts"`: the score from which each next grade is predicted."""
+        return list(self._record.rule.cutoffs or ()) if self.method == "cuts" else None
+
+    @property
+    def evaluation(self) -> pl.DataFrame:
+        """`rule, value, low, high, gain, gain_low, gain_high`, all on held-out rows.
+
+        The rules are `default` (the likeliest label, or the rounded score), `plain` and `fitted`.
+        The gain is against the default, and positive if the rule is better.
+        """
+        return pl.DataFrame(self._record.evaluation).with_columns(
+            pl.exclude("rule").cast(pl.Float64)
+        )
+
+    def decide(self, column: Proba, stake: IntoExpr | None = None) -> pl.Expr:
+        """A lazy expression: the decision for each row's probabilities or score."""
+        record = self._record
+        if record.needs_stake and stake is None:
+            raise AggMetricsError("This policy decides by each row's stake; pass `stake`.")
+        rule = replace(
+            record.rule, calibration=record.calibration if self.method == "calibrate" else None
+        )
+
+        def build(columns: Columns) -> tuple[str, pl.Expr]:
+            staked = record.needs_stake or (
+                stake is not None and np.any(rule.fixed) and np.any(rule.prices)
+            )
+            kernel = partial(rule, called=columns["stake"].name if staked else "")
+            positions = self._on(
+                columns["pred"], kernel, pl.Int16(), *(stakes_of(columns) if staked else ())
+            )
+            return "decide", decided(Scale(record.actions), positions)
+
+        return planned_rows(build, {"pred": _as_column(column)}, stake=stake)
+
+    def calibrate(self, column: Proba) -> pl.Expr:
+        """A lazy expression: repaired probabilities, as an Array in label order."""
+
+        def build(columns: Columns) -> tuple[str, pl.Expr]:
+            return "calibrate", self._on(
+                columns["pred"], self._record.calibration, pl.Array(pl.Float64, len(self.labels))
+            )
+
+        return planned_rows(build, {"pred": _as_column(column)})
+
+    def _on(self, column: Column, kernel: Kernel, dtype: pl.DataType, *others: pl.Expr) -> pl.Expr:
+        check_own_labels(column, Scale(self.labels), self.columns)
+        return on_rows(column, Scale(self.labels), self._record.raw, kernel, dtype, *others)
+
+    def __eq__(self, other: object) -> bool:
+        return self._record == other._record if isinstance(other, Policy) else NotImplemented
+
+    def __repr__(self) -> str:
+        record = self._record
+        bounds = "".join(f", with {each}" for each in record.constraints)
+        lines = [
+            f"Policy: {self.method}, for {record.goal}{bounds}, from {record.rows:,} rows",
+            f"labels: {preview(self.labels)}",
+        ]
+        if self.actions != self.labels:
+            lines.append(f"actions: {preview(self.actions)}")
+        if self.cutoffs:
+            steps = zip(record.rule.rising[1:], self.cutoffs, strict=True)
+            lines.append(
+                "cuts: "
+                + ", ".join(f"{self.actions[at]!r} from {cutoff:.6g}" for at, cutoff in steps)
+            )
+        for rule, *numbers in self.evaluation.rows():
+            gain = f", gain {with_interval(*numbers[3:])}" if rule != "default" else ""
+            lines.append(f"held out, {rule}: {with_interval(*numbers[:3])}{gain}")
+        return "\n".join(map(printable, [*lines, *record.notes]))
+
+
+def _as_column(column: Proba) -> pl.Expr:
+    return as_expr(as_proba(column), "column")

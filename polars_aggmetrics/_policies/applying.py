@@ -1,0 +1,55 @@
+"""Rules as lazy, streaming expressions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from .._definitions.errors import AggMetricsError
+from .._definitions.label_names import holders_of, labels_in
+from .._definitions.labels import Scale
+from .._definitions.wording import preview
+from .._expressions.inputs.checks import as_float
+from .._expressions.inputs.distributions import distribution, field_names
+from .._expressions.inputs.encoding import decode
+from .._expressions.kernels import Kernel, by_kernel, by_kernel_of_score
+from .._expressions.planning import Column
+
+
+def on_rows(
+    column: Column, classes: Scale, raw: bool, kernel: Kernel, dtype: pl.DataType, *others: pl.Expr
+) -> pl.Expr:
+    """A kernel's result for each row's probabilities or score; null where those are missing."""
+    if not raw:
+        return by_kernel(distribution(column, classes), kernel, dtype, *others)
+    if column.dtype.is_nested():
+        raise AggMetricsError(
+            f"This policy was fitted to one score per row, and column {column.name!r} has dtype "
+            f"{column.dtype}."
+        )
+    return by_kernel_of_score(as_float(column, "score"), kernel, dtype, *others)
+
+
+def decided(actions: Scale, positions: pl.Expr) -> pl.Expr:
+    return decode(actions, positions.cast(pl.UInt16, strict=True))
+
+
+def check_own_labels(column: Column, classes: Scale, fitted_names: Sequence[str]) -> None:
+    """Position does not serve for columns whose names speak of other labels."""
+    names = field_names(column)
+    if (
+        not names
+        or list(fitted_names) == names
+        or len(holders_of(names, classes.labels)) == len(classes)
+    ):
+        return
+    spelled = labels_in(names, None)
+    if spelled is None or set(spelled.labels) not in (
+        set(classes.labels),
+        set(range(len(classes))),
+    ):
+        raise AggMetricsError(
+            f"This policy is for the labels {classes}, and the columns {preview(names)} are of "
+            "others."
+        )

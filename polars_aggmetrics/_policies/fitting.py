@@ -1,0 +1,135 @@
+"""Choosing a method and fitting a rule, once on all the rows and once without each fold."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from .._counts.state import BLOCKS
+from .._definitions.arrays import Floats
+from .._definitions.wording import preview
+from .evidence import Evidence, Sample
+from .methods import SOLVERS, Training
+from .problem import Problem
+from .rules import DecisionRule, Method
+from .search import Found, search
+
+FEWEST_FITTED_ROWS = 50
+CLEARLY_BETTER = 1.7
+"""Standard errors. A method that has nothing to repair also loses a little by being fitted."""
+
+
+@dataclass(frozen=True)
+class Fitter:
+    problem: Problem
+    evidence: Evidence
+    asked: Literal[Method, "auto"]
+    _found: dict[tuple[Method, frozenset[int]], Found] = dataclasses.field(default_factory=dict)
+
+    @property
+    def folds(self) -> range:
+        return range(len(self.evidence.grade.sums))
+
+    def rule(self, left_out: frozenset[int] = frozenset()) -> Found:
+        """With the method chosen, and the rule fitted, on the other folds alone."""
+        return self._fitted(self._chosen(left_out), left_out)
+
+    def default(self, values: Floats, stake: Floats | None = None) -> Any:
+        """The likeliest label, or the nearest to the score."""
+        if not self.problem.raw:
+            return self.problem.default_actions[values.argmax(0)]
+        return self._rounding(values)
+
+    @cached_property
+    def plain(self) -> DecisionRule:
+        """The rule that takes the model at its word, whatever the constraints."""
+        return self._rounding if self.problem.raw else DecisionRule.plain(self.problem.prices)
+
+    def notes(self) -> Iterator[str]:
+        """What the rows could not tell."""
+        sums, labels = self.evidence.grade.sums.sum((0, 2))[0], self.problem.classes.labels
+        if absent := [label for label, weight in zip(labels, sums, strict=True) if not weight]:
+            yield f"No row is of the classes {preview(absent)}, so a fitted rule rules them out."
+        if len(self.evidence.grade.scores) == 1:
+            yield "The score is constant, so every row gets the same decision."
+        if self.evidence.rows < FEWEST_FITTED_ROWS:
+            kept = (
+                ", so the plain rule is kept"
+                if self._candidates == ["plain"]
+                else "; do not rely on the rule"
+            )
+            yield f"Only {self.evidence.rows} rows are too few to fit to{kept}."
+
+    @cached_property
+    def _candidates(self) -> list[Method]:
+        """The first is kept unless another is clearly better."""
+        problem = self.problem
+        if self.asked != "auto":
+            return [self.asked]
+        fitted: list[Method] = ["cuts", "calibrate"] if problem.raw else ["calibrate", "cuts"]
+        if not problem.ordinal:
+            fitted.remove("cuts")
+        if self.evidence.rows < FEWEST_FITTED_ROWS and not problem.constraints:
+            return ["plain"]
+        if not problem.is_linear:
+            return ["cuts" if problem.ordinal else "calibrate"]
+        every: list[Method] = fitted if problem.raw and problem.constraints else ["plain", *fitted]
+        return [each for each in every if not self._fitted(each, frozenset()).unmet] or every[-1:]
+
+    def _chosen(self, left_out: frozenset[int]) -> Method:
+        first, *others = self._candidates
+        if not others or len(self.folds) - len(left_out) < 2:
+            return first
+        rows = self._by_fold
+        weight = sum(
+            np.bincount(rows[f].block, rows[f].weight, BLOCKS)
+            for f in self.folds
+            if f not in left_out
+        )
+        base, best, most = self._held_out(first, left_out), first, 0.0
+        for method in others:
+            gain = base - self._held_out(method, left_out)
+            error = np.sqrt(((gain - weight * gain.sum() / np.sum(weight)) ** 2).sum())
+            if gain.sum() > max(CLEARLY_BETTER * error, most):
+                best, most = method, gain.sum()
+        return best
+
+    def _held_out(self, method: Method, left_out: frozenset[int]) -> Floats:
+        """Each block's cost under rules that saw neither its fold nor those left out."""
+        cost = np.zeros(BLOCKS)
+        for fold in set(self.folds) - left_out:
+            rows = self._by_fold[fold]
+            pred = self._fitted(method, left_out | {fold}).rule(rows.values, rows.stake)
+            per_stake, fixed = self.problem.prices[:, rows.truth, pred]
+            cost += np.bincount(rows.block, rows.weight * (per_stake * rows.stake + fixed), BLOCKS)
+        return cost
+
+    def _fitted(self, method: Method, left_out: frozenset[int]) -> Found:
+        if method == "plain" and (self.problem.raw or not self.problem.constraints):
+            return Found(self.plain)
+        if (method, left_out) not in self._found:
+            training = Training(self.problem, self.evidence, ~np.isin(self.folds, list(left_out)))
+            self._found[method, left_out] = search(SOLVERS[method](training))
+        return self._found[method, left_out]
+
+    @cached_property
+    def _by_fold(self) -> list[Sample]:
+        rows = self.evidence.sample
+        return [rows.take(self.evidence.fold_of[rows.block] == fold) for fold in self.folds]
+
+    @cached_property
+    def _rounding(self) -> DecisionRule:
+        """To the nearest label or, unless labels are rising numbers, to the nearest position."""
+        classes = self.problem.classes
+        points = np.arange(len(classes), dtype=np.float64)
+        if classes.kind == "numbers" and list(classes.labels) == sorted(classes.labels):
+            points = np.array(classes.labels, np.float64)
+        cutoffs = tuple(((points[1:] + points[:-1]) / 2).tolist())
+        return DecisionRule(
+            "plain", cutoffs=cutoffs, rising=tuple(self.problem.default_actions.tolist())
+        )

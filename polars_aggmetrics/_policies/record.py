@@ -1,0 +1,191 @@
+"""All that a policy is, and its stored form. Every version that was released must stay readable."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from polars_aggmetrics._counts.blocks import with_row_numbers
+
+from .._counts.counting import count_rows
+from .._counts.predicting import labels_of_probabilities
+from .._counts.request import Request
+from .._counts.scoring.grid import grid_for
+from .._counts.state import PRED, TRUTH
+from .._counts.summing import resolve
+from .._definitions.arguments import one_of, whole_number
+from .._definitions.errors import AggMetricsError, warn
+from .._definitions.labels import Label, Scale, as_scale, missing_scale
+from .._definitions.names import MetricSpec
+from .._definitions.wording import brief, first_line
+from .._expressions.inputs.distributions import field_names
+from .._io.atomic import replacing
+from .._io.log import open_source
+from .._io.paths import PathLike, StorageOptions, located
+from .._io.sources import Source
+from .._io.text.decoding import open_text
+from .evaluation import evaluate
+from .evidence import gather
+from .fitting import Fitter
+from .methods import SOLVERS, Calibrated, Training
+from .problem import Problem
+from .rules import Calibration, DecisionRule
+
+MOST_FOLDS = 20
+_ROWS_AT_ONCE = 25_000
+
+
+@dataclass(frozen=True)
+class PolicyRecord:
+    """The manual describes these fields, which are the keys of the file."""
+
+    labels: tuple[Label, ...]
+    actions: tuple[Label, ...]
+    raw: bool
+    columns: tuple[str, ...]
+    needs_stake: bool
+    goal: str
+    constraints: tuple[str, ...]
+    rows: int
+    notes: tuple[str, ...]
+    evaluation: tuple[dict[str, str | float | None], ...]
+    rule: DecisionRule
+    calibration: Calibration
+
+
+def fit_record(
+    source: Any,
+    request: Request,
+    limits: Mapping[int, Any],
+    metric: MetricSpec | None,
+    method: Any,
+    folds: int,
+    seed: int,
+    storage_options: StorageOptions,
+) -> PolicyRecord:
+    one_of("method", method, ("auto", *SOLVERS))
+    if whole_number("folds", folds, least=2) > MOST_FOLDS:
+        raise AggMetricsError(f"`folds` must be at most {MOST_FOLDS}, got {folds}.")
+    if request.costs is None and metric is None:
+        raise AggMetricsError("Say what the policy is for, with `costs` or `metric`.")
+    whole_number("seed", seed, least=0)
+    opened = open_source(source, request.wanted, storage_options)
+    # Polars queues some dozens of batches ahead of NumPy, and rows of probabilities are wide.
+    with opened.querying(), pl.Config(streaming_chunk_size=_ROWS_AT_ONCE):
+        given = resolve(opened.frame, request.scores[PRED])
+        raw = (
+            request.state.scores is not None
+            and request.state.scores.form == "score"
+            and not given.dtype.is_nested()
+        )
+        problem = Problem.of(_classes(opened, request, raw), request.costs, metric, limits, raw=raw)
+        if (raw or method == "cuts") and not (
+            problem.classes.ordered or (not raw and problem.ordinal)
+        ):
+            raise missing_scale("Cutting one score into grades", problem.classes.kind)
+        if raw and method == "plain" and problem.constraints:
+            raise AggMetricsError(
+                "Rounding a score cannot be made to meet a bound; use the method 'cuts'."
+            )
+        if request.stake is not None and not problem.goal.priced:
+            raise AggMetricsError(f"`stake` multiplies costs, and {problem.goal.name} has none.")
+        opened = with_row_numbers(opened)
+        evidence = gather(
+            opened.frame, request, problem, folds, seed, to_cut=raw or method == "cuts"
+        )
+        fitter = Fitter(problem, evidence, method)
+        rule, unmet = fitter.rule()
+        if unmet:
+            raise AggMetricsError(unmet)
+        evaluation = evaluate(opened, request, fitter, seed)
+    for note in (notes := tuple(fitter.notes())):
+        warn(note)
+    everything = Training(problem, fitter.evidence, np.ones(folds, bool))
+    return PolicyRecord(
+        problem.classes.labels,
+        problem.actions.labels,
+        raw,
+        tuple(field_names(given) or [given.name]),
+        request.stake is not None and bool(np.any(rule.fixed) and np.any(rule.prices)),
+        problem.goal.name,
+        tuple(map(str, problem.constraints)),
+        fitter.evidence.rows,
+        notes,
+        tuple(evaluation.rows(named=True)),
+        replace(rule, calibration=None),
+        rule.calibration or Calibrated(everything).calibration,
+    )
+
+
+def _classes(source: Source, request: Request, raw: bool) -> Scale:
+    if not raw:
+        scale = labels_of_probabilities(source, request, request.scores[PRED])
+        known = request.known_labels
+        return known if known and known.labels == scale.labels else scale
+    if request.known_labels and request.known_labels.ordered:
+        return request.known_labels
+    truths = count_rows(source, Request.of(request.sides[TRUTH], request.sides[TRUTH]))
+    grid = grid_for(truths)
+    return grid.scale_of("ordinal") if grid.scale.ordered else grid.scale
+
+
+def write_record(record: PolicyRecord, path: PathLike) -> None:
+    stored = {"format": "policy", "version": 1, **msgspec.to_builtins(record)}
+    if record.rule.cutoffs is not None:  # JSON has no infinity
+        stored["rule"]["cutoffs"] = [
+            at if math.isfinite(at) else str(at) for at in record.rule.cutoffs
+        ]
+    lines = (f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in stored.items())
+    with replacing(path) as draft:
+        draft.write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
+
+
+def read_record(path: PathLike) -> PolicyRecord:
+    with open_text(place := located(path), None) as file:
+        text = file.read()
+    try:
+        stored = json.loads(text)
+        if not isinstance(stored, dict) or stored.get("format") != "policy":
+            raise ValueError("it does not say that it is one")
+        if stored["version"] == 1:
+            if cutoffs := stored["rule"]["cutoffs"]:
+                stored["rule"]["cutoffs"] = list(map(float, cutoffs))
+            return _checked(msgspec.convert(stored, PolicyRecord))
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise AggMetricsError(
+            f"{place!r} is not a policy, or a damaged one: {first_line(error)}."
+        ) from None
+    raise AggMetricsError(
+        f"{place!r} is in version {brief(stored['version'])} of the policy format; this release "
+        "reads version 1. Upgrade polars_aggmetrics."
+    )
+
+
+def _checked(record: PolicyRecord) -> PolicyRecord:
+    if not all(_soundness(record)):
+        raise ValueError("its rule does not fit its labels")
+    return record
+
+
+def _soundness(record: PolicyRecord) -> Iterator[object]:
+    rule, lines = record.rule, record.calibration
+    classes, actions = len(as_scale(record.labels)), len(as_scale(record.actions, "actions"))
+    if rule.cutoffs is None:
+        yield np.shape([rule.prices, rule.fixed]) == (2, classes, actions)
+        yield np.isfinite([rule.prices, rule.fixed]).all()
+    else:
+        yield len(rule.rising) == len(rule.cutoffs) + 1
+        yield set(rule.rising) <= set(range(actions))
+        yield all(a <= b for a, b in pairwise([-math.inf, *rule.cutoffs]))
+    yield len(lines.scores) == classes - lines.ordinal and lines.raw == record.raw
+    for scores, chances in zip(lines.scores, lines.chances, strict=True):
+        yield len(scores) == len(chances) > 0 and list(scores) == sorted(scores)
+        yield all(0 <= p <= 1 for p in chances)
