@@ -17,6 +17,7 @@ SUITES = [
     "verdicts",
     "scores",
     "policies",
+    "weekly",
     "predictions",
     "command",
     "growth",

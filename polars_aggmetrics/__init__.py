@@ -95,6 +95,7 @@ __all__ = [
     "flips",
     "gate",
     "jaccard",
+    "join_truth",
     "log_loss",
     "mae",
     "make_scorer",
@@ -108,6 +109,7 @@ __all__ = [
     "n_scored",
     "ndcg",
     "over_rate",
+    "pair_models",
     "per_class",
     "per_threshold",
     "period",
@@ -116,6 +118,7 @@ __all__ = [
     "ranked_probability_score",
     "read_costs",
     "recall",
+    "report",
     "roc_auc",
     "row_cost",
     "score",
@@ -135,6 +138,9 @@ _ON_FIRST_USE = {
     "fit_policy": "._api.policies",
     "count": "._api.counting",
     "Log": "._io.log",
+    "join_truth": "._io.joining",
+    "pair_models": "._io.joining",
+    "report": "._report.writing",
     "period": "._io.periods",
     "read_costs": "._io.cost_files",
     "Rules": "._gate.rules",
@@ -157,8 +163,10 @@ if _typing.TYPE_CHECKING:
     from ._gate.result import GateResult
     from ._gate.rules import Rules
     from ._io.cost_files import read_costs
+    from ._io.joining import join_truth, pair_models
     from ._io.log import Log
     from ._io.periods import period
+    from ._report.writing import report
 else:
 
     def __getattr__(name: str) -> object:

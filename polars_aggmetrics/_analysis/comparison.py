@@ -90,7 +90,7 @@ def paired(card: Scorecard, level: float, seed: int) -> Comparison:
     """Compare the columns `BASELINE` and `PRED` of counts that have both."""
     if not card.table.state.paired:
         raise AggMetricsError(
-            "These counts hold one model. Count with `baseline=`, or pass `other` counts."
+            "These counts hold one model. Count with `baseline=`, or pass `baseline` counts."
         )
     _check_some(card)
     both = replace(card, preds=(BASELINE, PRED))

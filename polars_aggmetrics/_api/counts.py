@@ -13,6 +13,7 @@ from .._analysis import class_mix, comparison
 from .._analysis import slices as slicing
 from .._analysis.diagnostics.diagnose import diagnose
 from .._analysis.gaps import gaps
+from .._analysis.monitoring.monitor import USUAL_REFERENCE, monitor
 from .._analysis.ranking import worst_segments
 from .._analysis.uncertainty.intervals import scores
 from .._counts import aligning, pooling, storage
@@ -122,7 +123,7 @@ class Counts:
         """Altair charts. Needs the `plot` extra."""
         from .plots import Plots
 
-        return Plots(self._candidate)
+        return Plots(self._table)
 
     def score(
         self,
@@ -231,6 +232,7 @@ class Counts:
         other: Counts | None = None,
         metrics: MetricSpecs | None = None,
         *,
+        baseline: Counts | None = None,
         costs: Costs | None = None,
         undefined: Undefined = "exclude",
         ci: float = 0.95,
@@ -238,9 +240,14 @@ class Counts:
     ) -> pl.DataFrame:
         """Like `am.compare`: for counts made with `baseline=`, or for separate traffic.
 
-        Given `other`, these are the baseline and `other` is the candidate. `n` is then the rows of
-        both together, and `dominance` is null: it needs shared rows.
+        For separate traffic write `new.compare(baseline=old)`, which equals `old.compare(new)`. `n`
+        is then the rows of both together, and `dominance` is null: it needs shared rows.
         """
+        if baseline is not None:
+            if other is not None:
+                raise AggMetricsError("Give either `baseline` or `other`, and name `metrics=`.")
+            old = Counts(table_of(baseline, "baseline"))
+            return old.compare(self, metrics, costs=costs, undefined=undefined, ci=ci, seed=seed)
         if other is None:
             return comparison.paired(
                 Scorecard.of(self._table, metrics, costs, undefined), ci, seed
@@ -303,6 +310,45 @@ class Counts:
         """
         return gaps(Scorecard.of(self._candidate, [metric], costs), reference, ci, seed)
 
+    def monitor(
+        self,
+        key: str,
+        metric: MetricSpec,
+        *,
+        costs: Costs | None = None,
+        reference: int = USUAL_REFERENCE,
+        alpha: float = 0.05,
+        undefined: Undefined = "exclude",
+        ci: float = 0.95,
+        seed: int = 0,
+    ) -> pl.DataFrame:
+        """Raise an alarm where a metric has turned worse than its own history explains.
+
+        Args:
+            key: The time. The other keys are the segments, each watched by itself.
+            metric: What is watched. `"cost"` is watched per row, as `"mean_cost"`.
+            costs: The prices.
+            reference: How many complete periods show what is usual before any is judged.
+            alpha: The chance of any false alarm, over all periods and segments.
+            undefined: What an average does with a part that is 0/0.
+            ci: The level of each period's own interval.
+            seed: Makes the intervals repeatable.
+
+        Returns:
+            The keys, `n`, `value`, `low`, `high`, the `evidence` (an alarm from `1 / alpha`), a
+                `status` of `reference`, `ok`, `alarm` or `incomplete`, and a `note` on missing
+                labels, gaps in time and too short a history.
+
+        Examples:
+            >>> day = pl.int_range(4_000) // 100
+            >>> wrong = pl.int_range(4_000) % 100 < pl.when(day < 35).then(10).otherwise(30)
+            >>> log = pl.select(day=day, truth=False, pred=wrong)
+            >>> daily = am.count(log, truth="truth", pred="pred", by="day")
+            >>> daily.monitor("day", "accuracy").filter(status="alarm")["day"].to_list()
+            [37, 38, 39]
+        """
+        return monitor(self._candidate, key, metric, costs, undefined, reference, alpha, ci, seed)
+
     def under_prior(self, prior: class_mix.Prior) -> Counts:
         """Reweight the true classes to a mapping of shares, `"uniform"` or `"pooled"`.
 
@@ -315,17 +361,29 @@ class Counts:
         return Counts(class_mix.under_prior(self._table, prior))
 
     def explain_change(
-        self, reference: Counts, metric: MetricSpec, costs: Costs | None = None
+        self,
+        reference: Counts | None = None,
+        metric: MetricSpec | None = None,
+        costs: Costs | None = None,
+        *,
+        baseline: Counts | None = None,
     ) -> pl.DataFrame:
-        """Split each segment's change since `reference` into its two causes.
+        """Split each segment's change since `baseline` into its two causes.
+
+        Write `new.explain_change(baseline=old, metric=...)`. `reference` is the same as `baseline`.
 
         Returns:
             The keys, `reference`, `current`, `change`, and its parts `class_mix` and `model`, each
                 the mean of changing that first and changing it last.
         """
-        return class_mix.explain_change(
-            self._candidate, candidate_of(reference, "reference"), metric, costs
+        if metric is None or (reference is None) == (baseline is None):
+            raise AggMetricsError("Name the earlier counts once, as `baseline`, and a `metric`.")
+        old = (
+            candidate_of(reference, "reference")
+            if baseline is None
+            else candidate_of(baseline, "baseline")
         )
+        return class_mix.explain_change(self._candidate, old, metric, costs)
 
     def diagnose(
         self, metrics: MetricSpecs | None = None, *, costs: Costs | None = None

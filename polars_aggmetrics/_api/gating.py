@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from polars_aggmetrics._io.periods import period
+
 from .._counts.counting import count_source
 from .._counts.request import By, Proba, Request, as_keys, prediction_keywords
 from .._definitions.arguments import listed
@@ -29,6 +31,7 @@ def gate(
     score: IntoExpr | None = None,
     baseline: IntoExpr | Counts | None = None,
     by: By = (),
+    time: str | None = None,
     costs: Costs | None = None,
     labels: Labels | None = None,
     weight: IntoExpr | None = None,
@@ -46,6 +49,8 @@ def gate(
         baseline: For `not_worse_by`: a column of the same rows, like `pred` or else like the
             scores, or the baseline's own `Counts`.
         by: The keys of `each_segment` rules. Keys that rules name are added.
+        time: For `no_alarm`: a key, or else a column to take by day. Left out, it is the only
+            key that is a date or a time.
         costs: The prices.
         cluster: The entity whose rows are not independent.
         undefined: What an average does with a part that is 0/0.
@@ -67,16 +72,26 @@ def gate(
             for each in (truth, pred, proba, score, paired, labels, weight, stake, cluster)
         ):
             raise AggMetricsError(
-                "With Counts, pass only `by`, `costs`, `undefined`, `seed` and `baseline` Counts."
+                "With Counts, pass only `by`, `time`, `costs`, `undefined`, `seed` and "
+                "`baseline` Counts."
             )
         table = table_of(source, "source")
         table.check_keys(listed(by) if keys else [])
         return judge(
-            parsed, table, reference, costs, as_undefined(undefined), seed, named or table.keys
+            parsed,
+            table,
+            reference,
+            costs,
+            as_undefined(undefined),
+            seed,
+            named or table.keys,
+            time,
         )
     if truth is None or (pred is None and proba is None and score is None):
         raise AggMetricsError("Name the columns with `truth` and `pred`, or pass Counts.")
     every: list[IntoExpr] = [*keys, *(key for key in parsed.keys if key not in named)]
+    if time is not None and time not in (*named, *parsed.keys):
+        every.append(period(time))
     columns: dict[str, Any] = {"pred": pred, "proba": proba, "score": score}
     if pred is not None and proba is None and score is None:
         columns = prediction_keywords(parsed.metrics, pred, paired)
@@ -100,4 +115,5 @@ def gate(
         as_undefined(undefined),
         seed,
         named,
+        time,
     )

@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
+
+import polars as pl
+
+from polars_aggmetrics._counts.pooling import candidate_only
+from polars_aggmetrics._definitions.arguments import listed
 
 from .._counts.count_table import CountTable
 from .._counts.request import By
 from .._definitions.costs import Costs
 from .._definitions.measures import Measure
 from .._definitions.names import MetricSpec
-from .._plots import charts, curves
+from .._plots import charts, curves, trend
 from .._plots.curves import CurveTask
 
 if TYPE_CHECKING:
@@ -20,7 +26,7 @@ class Plots:
     """Altair charts, from `counts.plot`. The first four pool all segments."""
 
     def __init__(self, table: CountTable) -> None:
-        self._table = table
+        self._models, self._table = table, candidate_only(table)
 
     def confusion(self) -> alt.LayerChart:
         """A heat map, shaded by each true class's shares."""
@@ -75,9 +81,25 @@ class Plots:
         key: str,
         metric: MetricSpec = "accuracy",
         *,
+        by: str | Sequence[str] = (),
         costs: Costs | None = None,
         ci: float | None = 0.95,
         seed: int = 0,
+        status: pl.DataFrame | None = None,
+        models: tuple[str, str] = ("baseline", "candidate"),
     ) -> alt.LayerChart:
-        """A metric along a time key with its interval, pooling the other keys."""
-        return charts.over_time(self._table, key, metric, costs, ci, seed)
+        """A metric along a time key with its interval.
+
+        Args:
+            key: The time.
+            metric: What is drawn.
+            by: Keys that get a line per value. The others are pooled.
+            costs: The prices.
+            ci: The level of the band.
+            seed: Makes the band repeatable.
+            status: The result of `Counts.monitor`, to mark alarms and incomplete periods.
+            models: The names of the two lines, for counts with a baseline.
+        """
+        return trend.over_time(
+            self._models, key, listed(by), metric, costs, ci, seed, status, models
+        )

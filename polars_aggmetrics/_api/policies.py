@@ -33,6 +33,7 @@ def fit_policy(
     score: IntoExpr | None = None,
     costs: Costs | None = None,
     metric: MetricSpec | None = None,
+    baseline: IntoExpr | None = None,
     labels: Labels | None = None,
     weight: IntoExpr | None = None,
     stake: IntoExpr | None = None,
@@ -50,6 +51,7 @@ def fit_policy(
         source: Anything that `am.count` takes, with the same arguments.
         costs: The prices.
         metric: A goal other than the mean cost, such as `"quadratic_kappa"`.
+        baseline: The decisions that are made today, as the `default` of `Policy.evaluation`.
         cluster: The entity whose rows stay within one fold.
         method: `"plain"` trusts the probabilities, `"calibrate"` repairs them, and `"cuts"` cuts
             the score or the expected grade. `"auto"` keeps the first unless another is clearly
@@ -69,7 +71,7 @@ def fit_policy(
         raise AggMetricsError("Name the model's output with `proba` or `score`.")
     request = Request.of(
         truth,
-        None,
+        baseline,
         proba=proba,
         score=score,
         labels=labels,
@@ -143,8 +145,8 @@ class Policy:
     def evaluation(self) -> pl.DataFrame:
         """`rule, value, low, high, gain, gain_low, gain_high`, all on held-out rows.
 
-        The rules are `default` (the likeliest label, or the rounded score), `plain` and `fitted`.
-        The gain is against the default, and positive if the rule is better.
+        The rules are `default` (the `baseline`, else the likeliest label or the rounded score),
+        `plain` and `fitted`. The gain is against the default, and positive for a better rule.
         """
         return pl.DataFrame(self._record.evaluation).with_columns(
             pl.exclude("rule").cast(pl.Float64)

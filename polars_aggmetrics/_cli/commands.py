@@ -5,9 +5,8 @@ from __future__ import annotations
 import inspect
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from typing import Any
+from contextlib import contextmanager, suppress
+from typing import Annotated, Any, get_args
 
 import polars as pl
 import typer
@@ -15,10 +14,12 @@ import typer
 import polars_aggmetrics as am
 
 from .._definitions.errors import AggMetricsError, warn
+from .._job.job import Job
+from .._job.joined import candidate_in
+from .._job.models import as_one
+from .._job.settings import ANNOTATIONS, settings_from
 from .errors import plain_errors, tell
-from .job import Job
-from .settings import ANNOTATIONS, settings_from
-from .writing import format_for, is_terminal, say, write_bytes, write_table
+from .writing import format_for, is_terminal, say, write_bytes, write_rows, write_table
 
 app = typer.Typer(
     help="Score a classifier from its prediction logs. Bad input exits 2.",
@@ -27,24 +28,31 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-_COMMON = (
-    "inputs truth pred proba score bins decide by weight stake cluster count task threshold time "
-    "every "
-    "total decimal "
-    "encoding labels costs over under"
+_READING = (
+    "inputs proba score stake decimal encoding model_column candidate labels costs over under"
 )
+_LABELLED = f"{_READING} truth pred weight cluster truth_from on arrived as_of"
+_COUNTING = f"{_LABELLED} bins decide policy by count task threshold time every total"
 
 
 def command(options: str) -> Callable[[Callable[[Job], None]], None]:
-    """Register a command that takes the common settings and these."""
+    """Register a command that takes these settings."""
+    chosen = {*options.split(), "output", "verbose", "config"}
 
     def register(body: Callable[[Job], None]) -> None:
         def run(**flags: Any) -> None:
             with plain_errors():
-                body(Job(settings_from(flags)))
+                job = Job(settings_from(flags), compares="reference" in chosen)
+                try:
+                    body(job)
+                except typer.Exit:
+                    _tell_notes(job)
+                    raise
+                _tell_notes(job)
 
-        names = f"{_COMMON} {options} output verbose config".split()
-        run.__annotations__ = {name: ANNOTATIONS[name] for name in names}
+        run.__annotations__ = {
+            name: _for_typer(hint) for name, hint in ANNOTATIONS.items() if name in chosen
+        }
         vars(run)["__signature__"] = inspect.Signature(
             [
                 inspect.Parameter(
@@ -56,6 +64,19 @@ def command(options: str) -> Callable[[Callable[[Job], None]], None]:
         app.command(body.__name__, help=body.__doc__)(run)
 
     return register
+
+
+def _for_typer(hint: Any) -> Any:
+    dtype, (panel, text, names, metavar) = get_args(hint)
+    shown: dict[str, Any] = {"help": text, "show_default": False}
+    if panel is None:
+        return Annotated[dtype, typer.Argument(**shown)]
+    return Annotated[dtype, typer.Option(*names, rich_help_panel=panel, metavar=metavar, **shown)]
+
+
+def _tell_notes(job: Job) -> None:
+    for note in job.notes:
+        tell(note)
 
 
 @contextmanager
@@ -84,14 +105,21 @@ def _emit(job: Job, work: Callable[[], pl.DataFrame]) -> None:
     write_table(frame, form, job.settings.output)
 
 
-@command("metric undefined ci seed format")
+def _one_metric(job: Job, why: str) -> str:
+    metric, *more = job.settings.metric or ["accuracy" if job.costs is None else "mean_cost"]
+    if more:
+        warn(f"{why}; using the first, {metric}.")
+    return metric
+
+
+@command(f"{_COUNTING} metric undefined ci seed format")
 def score(job: Job) -> None:
     """Print a scorecard, with a row per segment."""
     options = job.settings.given("undefined", "ci", "seed")
     _emit(job, lambda: job.count().score(job.settings.metric, costs=job.costs, **options))
 
 
-@command("baseline")
+@command(f"{_COUNTING} baseline")
 def count(job: Job) -> None:
     """Store the counts as a small Parquet file, which the other commands read."""
     if job.settings.output is None:
@@ -102,11 +130,11 @@ def count(job: Job) -> None:
     say(repr(counts).partition("\n")[0], beside=job.settings.output)
 
 
-@command("baseline reference metric undefined ci seed format")
+@command(f"{_COUNTING} baseline reference metric undefined ci seed format")
 def compare(job: Job) -> None:
     """Say whether --pred is better than --baseline on the same rows, or than --reference logs."""
-    s, reference = job.settings, job.reference()
-    if not (s.baseline or reference):
+    s, reference = job.settings, job.reference
+    if not (s.baseline or s.policy or reference):
         raise AggMetricsError("Name a --baseline column, or --reference logs to compare with.")
     options = {"metrics": s.metric, "costs": job.costs, **s.given("undefined", "ci", "seed")}
     if reference is None:
@@ -115,13 +143,11 @@ def compare(job: Job) -> None:
         _emit(job, lambda: reference.count().compare(job.count(), **options))
 
 
-@command("metric undefined depth fdr format")
+@command(f"{_COUNTING} metric undefined depth fdr format")
 def slices(job: Job) -> None:
     """Find the values of the --by keys, and their combinations, that are really worse."""
     s = job.settings
-    metric, *more = s.metric or ["accuracy" if job.costs is None else "mean_cost"]
-    if more:
-        warn(f"Slices are searched on one metric; using the first, {metric}.")
+    metric = _one_metric(job, "Slices are searched on one metric")
 
     def work() -> pl.DataFrame:
         counts = job.count()
@@ -133,33 +159,32 @@ def slices(job: Job) -> None:
     _emit(job, work)
 
 
-@command("rules baseline reference undefined ci seed format junit")
+@command(f"{_COUNTING} metric history alpha undefined ci seed format")
+def monitor(job: Job) -> None:
+    """Follow a metric along --time, and raise an alarm where a segment has turned worse."""
+    s, metric = job.settings, _one_metric(job, "One metric is monitored")
+
+    def work() -> pl.DataFrame:
+        counts = job.count()
+        if (time := job.time_of(counts)) is None:
+            raise AggMetricsError("Name the column that has the time with --time.")
+        options = s.given("alpha", "undefined", "ci", "seed")
+        if s.history is not None:
+            options["reference"] = s.history
+        return counts.monitor(time, metric, costs=job.costs, **options)
+
+    _emit(job, work)
+
+
+@command(f"{_COUNTING} rules baseline reference undefined ci seed format junit")
 def gate(job: Job) -> None:
     """Judge the logs by --rules. Exits 0 for pass, 1 for fail and 3 for inconclusive."""
     s = job.settings
-    shared_file = (
-        s.inline_rules
-        and s.rules
-        and s.config
-        and Path(s.rules).resolve() == Path(s.config).resolve()
-    )
-    sources = [each for each in (None if shared_file else s.rules, s.inline_rules) if each]
-    if not sources:
+    if job.rules is None:
         raise AggMetricsError("Name the rules with --rules.")
-    form, rules = format_for(s.format, s.output), am.Rules(*sources, **s.given("ci"))
+    form = format_for(s.format, s.output)
     with _working(job):
-        counts, other = job.count(rules.keys, rules.metrics), job.reference()
-        if not job.keys and not job.log.holds_counts and rules.need_segments:
-            raise AggMetricsError("`each_segment` needs segments, and none were given with --by.")
-        before = other.count(rules.keys, rules.metrics) if other else None
-        result = am.gate(
-            counts,
-            rules,
-            baseline=before,
-            by=job.keys,
-            costs=job.costs,
-            **s.given("undefined", "seed"),
-        )
+        result = job.judge(job.count(), job.reference.count() if job.reference else None)
     if s.junit:
         result.write_junit(s.junit)
     checks = result.checks.drop("value", "low", "high") if form == "table" else result.checks
@@ -168,26 +193,63 @@ def gate(job: Job) -> None:
     raise typer.Exit(result.exit_code)
 
 
-@command("baseline reference metric ci seed title")
+@command(f"{_LABELLED} metric method at_least at_most folds seed")
+def fit(job: Job) -> None:
+    """Fit the decision rule that costs least, and write it as a policy for --policy."""
+    s = job.settings
+    goal = s.given("method", "folds")
+    goal |= {
+        name: dict(map(_bound, bounds)) for name, bounds in s.given("at_least", "at_most").items()
+    }
+    if s.metric:
+        goal["metric"] = _one_metric(job, "A policy has one goal")
+    with _working(job):
+        policy = job.fit(**goal)
+    if s.output:
+        policy.write_json(s.output)
+    for line in repr(policy).splitlines():
+        say(line, beside=s.output)
+
+
+def _bound(text: str) -> tuple[str, float]:
+    metric, _, bound = text.rpartition("=")
+    with suppress(ValueError):
+        if metric:
+            return metric.strip(), float(bound)
+    raise AggMetricsError(f"A bound is a metric and a number, as in accuracy=0.8; got {text!r}.")
+
+
+@command(f"{_READING} policy format")
+def decide(job: Job) -> None:
+    """Write the rows with a column `decision`, by --policy or else by least expected cost."""
+    s, columns = job.settings, job.models.score_columns
+    if job.policy is None and (job.costs is None or not s.proba):
+        raise AggMetricsError("Name a --policy, or else --proba and the costs.")
+    if job.holds_counts or "decision" in job.log.columns:
+        raise AggMetricsError("Decisions are added to logs that have no column 'decision' yet.")
+    form = format_for(s.format, s.output, otherwise="csv")
+    kinds = dict.fromkeys(job.log.columns, "id" if form == "csv" else "unknown")
+    rows = job.log.scan(kinds | dict.fromkeys(filter(None, [*columns, s.stake]), "number"))
+    if s.model_column:
+        rows = rows.filter(pl.col(s.model_column).cast(pl.String) == candidate_in(rows, s))
+    labels = job.labels
+    decisions = (
+        job.models.decisions()
+        if job.policy
+        else am.decide(as_one(columns), job.costs, labels, stake=s.stake)
+    )
+    with _working(job):
+        write_rows(rows.with_columns(decision=decisions), form, s.output)
+
+
+@command(f"{_COUNTING} baseline reference rules metric history unit undefined ci seed title")
 def report(job: Job) -> None:
     """Write one HTML page that leads with the conclusion and opens with no network."""
     from .._report.page import render
-    from .._report.study import Study
 
-    s, reference = job.settings, job.reference()
     with _working(job):
-        counts = job.count()
-        study = Study(
-            counts,
-            job.costs,
-            s.metric,
-            s.time,
-            reference.count() if reference else None,
-            job.count_decisions(counts),
-            **s.given("ci", "seed"),
-        )
-        page = render(study, s.title or "Model report")
-    output = s.output or ("report.html" if is_terminal(sys.stdout) else None)
+        page = render(job)
+    output = job.settings.output or ("report.html" if is_terminal(sys.stdout) else None)
     write_bytes(page.encode(), output)
     if output:
         say(f"Wrote {output}", beside=output)

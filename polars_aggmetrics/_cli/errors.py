@@ -14,7 +14,7 @@ import typer
 from .._definitions.errors import AggMetricsError, AggMetricsWarning
 from .._definitions.wording import first_line
 from .._io.display import printable
-from .settings import ANNOTATIONS
+from .._job.settings import ANNOTATIONS
 
 BAD_INPUT, FAULT, CLOSED_PIPE = 2, 70, 141
 
@@ -60,6 +60,8 @@ def _with_flags(message: str) -> str:
     for ours, theirs in {
         "`proba` needs the labels": "--proba needs --labels",
         ", from `am.count`,": "",
+        "`reference` must be a": "--history must be a",
+        " Text becomes a date with `am.period`.": "",
         "`bins=None`": "--bins 0",
         "pass `costs`": "give --costs, or --over and --under",
         "`task='multilabel'`": "--task multilabel",
@@ -67,5 +69,7 @@ def _with_flags(message: str) -> str:
         message = message.replace(ours, theirs)
     flags = "|".join(ANNOTATIONS)
     if message.startswith("Rule ") or " has a wrong value" in message:  # which speak of keys
-        flags = "labels|cluster|proba"
-    return re.sub(rf"`({flags})=?`|`(--\w+)`", lambda m: m[2] or f"--{m[1]}", message)
+        flags = "labels|cluster|proba|time"
+    return re.sub(
+        rf"`({flags})=?`|`(--\w+)`", lambda m: m[2] or f"--{m[1].replace('_', '-')}", message
+    )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import os
 import sys
+import tempfile
 from contextlib import suppress
 from pathlib import Path
 from typing import TextIO
@@ -17,13 +18,14 @@ from .._io.display import displayed, printable
 from .errors import tell
 
 FORMATS = ("table", "csv", "json", "parquet")
+_NEGATIVE_NUMBER = r"^-[0-9]+([.,][0-9]+)?([eE][-+]?[0-9]+)?$"
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 
 
-def format_for(given: str | None, output: str | None) -> str:
-    """As given, else by the output's suffix, else a table."""
+def format_for(given: str | None, output: str | None, otherwise: str = "table") -> str:
+    """As given, else by the output's suffix."""
     suffix = Path(output).suffix.lower().lstrip(".") if output else ""
-    form = given or (suffix if suffix in FORMATS else "table")
+    form = given or (suffix if suffix in FORMATS else otherwise)
     if form not in FORMATS:
         raise AggMetricsError(f"--format must be one of {list(FORMATS)}, got {form!r}.")
     if form == "parquet" and output is None and is_terminal(sys.stdout):
@@ -39,9 +41,28 @@ def write_table(frame: pl.DataFrame, form: str, output: str | None) -> None:
         content = _readable(frame, terminal=output is None and is_terminal(sys.stdout)).encode()
     else:
         content = (
-            _inert(frame).write_csv() if form == "csv" else frame.write_json() + "\n"
+            _inert(frame.lazy()).collect().write_csv()
+            if form == "csv"
+            else frame.write_json() + "\n"
         ).encode()
     write_bytes(content, output)
+
+
+def write_rows(rows: pl.LazyFrame, form: str, output: str | None) -> None:
+    """Like `write_table`, for more rows than fit in memory if they go to CSV or Parquet."""
+    if form not in ("csv", "parquet"):
+        write_table(rows.collect(), form, output)
+        return
+    sink = rows.sink_parquet if form == "parquet" else _inert(rows).sink_csv
+    if output is not None:
+        with replacing(output) as draft:
+            sink(draft)
+        return
+    with tempfile.TemporaryDirectory() as folder:  # so that bad input leaves no half result
+        sink(draft := Path(folder) / "rows")
+        with draft.open("rb") as file:
+            while block := file.read(2**20):
+                write_bytes(block, None)
 
 
 def write_bytes(content: bytes, output: str | None) -> None:
@@ -79,20 +100,27 @@ def is_terminal(stream: TextIO | None) -> bool:
     return stream is not None and not stream.closed and stream.isatty()
 
 
-def _inert(frame: pl.DataFrame) -> pl.DataFrame:
+def _inert(rows: pl.LazyFrame) -> pl.LazyFrame:
     """An apostrophe keeps a spreadsheet from running text as a formula."""
 
     def quoted(text: pl.Expr) -> pl.Expr:
-        return text.cast(pl.String).str.replace(_FORMULA, "'${0}")
+        return (
+            pl.when(text.str.contains(_NEGATIVE_NUMBER))
+            .then(text)
+            .otherwise(text.str.replace(_FORMULA, "'${0}"))
+        )
 
-    names = pl.select(quoted(pl.lit(pl.Series(frame.columns)))).to_series()
-    return frame.select(
-        (
-            quoted(pl.nth(place))
-            if dtype in (pl.String, pl.Categorical, pl.Enum)
-            else pl.nth(place)
-        ).alias(name)
-        for place, (name, dtype) in enumerate(zip(names, frame.dtypes, strict=True))
+    def cells(column: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+        if dtype.is_nested():
+            return pl.struct(v=column).struct.json_encode().str.slice(5).str.strip_suffix("}")
+        is_text = dtype in (pl.String, pl.Categorical, pl.Enum)
+        return quoted(column.cast(pl.String)) if is_text else column
+
+    schema = rows.collect_schema()
+    names = pl.select(quoted(pl.lit(pl.Series(schema.names())))).to_series()
+    return rows.select(
+        cells(pl.nth(place), dtype).alias(name)
+        for place, (name, dtype) in enumerate(zip(names, schema.dtypes(), strict=True))
     )
 
 

@@ -185,6 +185,13 @@ def _normalized_cost(sums: SingleLabelSums) -> pl.Expr:
     return sums.total(_cost, staked=True) / pl.when(constant > 0).then(constant)
 
 
+def _cost_per_stake(sums: SingleLabelSums) -> pl.Expr:
+    # Every staked total includes the fixed costs, so the difference is the stakes alone.
+    with_stakes = sums.total(lambda rows: _cost(rows) * 0 + 1, staked=True)
+    stakes = with_stakes - sums.total(lambda rows: _cost(rows) * 0, staked=True)
+    return sums.total(_cost, staked=True) / pl.when(stakes > 0).then(stakes)
+
+
 def _of_matrix(name: str, formula: MatrixFormula, *, all_labels: bool = False) -> MatrixMetric:
     def value(sums: SingleLabelSums) -> pl.Expr:
         if all_labels:
@@ -233,6 +240,7 @@ MATRIX_METRICS = {
             per_row="mean_cost",
         ),
         MatrixMetric("mean_cost", False, _ANY, _cost, priced=True),
+        MatrixMetric("cost_per_stake", False, _ANY, formula=_cost_per_stake, priced=True),
         MatrixMetric("cohen_kappa", True, _SIGNED, formula=agreement.cohen_kappa),
         MatrixMetric("linear_kappa", True, _SIGNED, formula=agreement.linear_kappa, ordered=True),
         MatrixMetric(

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from polars_aggmetrics._analysis.monitoring.monitor import USUAL_REFERENCE, monitor
+
 from .._analysis import comparison
 from .._analysis.diagnostics.diagnose import findings
 from .._analysis.uncertainty.intervals import spreads
@@ -78,6 +80,41 @@ class Demands:
             yield from self._facts(f"coverage >= {rule.min_coverage:g}", table, facts)
         if rule.no_diagnostics:
             yield from self._diagnostics(table)
+
+    def alarms(self, time: str, alpha: float) -> Iterator[Check]:
+        """For `no_alarm`, on a table that has the time as one more key."""
+        rule, table = self.rule, candidate_only(self.table)
+        history, keys = rule.history or USUAL_REFERENCE, [key for key in table.keys if key != time]
+        options = self.costs, self.undefined, history, alpha, self.level, self.seed
+        periods = monitor(table, time, rule.metric, *options)
+        demand = f"no alarm for {self._card(table).metrics[0].name}"
+        if periods.is_empty():
+            yield Check(self._outcome(demand, "overall", "inconclusive", "no data"), None)
+            return
+        # A new segment may pass for want of evidence, but a log in which nothing was judged may
+        # not.
+        lenient = rule.inconclusive == "pass" and periods["evidence"].is_not_null().any()
+        for series in (
+            periods.sort(keys, nulls_last=True, maintain_order=True).partition_by(keys)
+            if keys
+            else [periods]
+        ):
+            segment = segment_names(series.select(keys).head(1))[0]
+            complete, rows = series.filter(pl.col("status") != "incomplete"), int(series["n"].sum())
+            if complete.is_empty():
+                yield Check(
+                    self._outcome(demand, segment, "inconclusive", "no complete period"), rows
+                )
+                continue
+            latest = complete.row(-1, named=True)
+            numbers = [latest[name] for name in ("value", "low", "high")]
+            detail = f"{shown(latest[time])}: {with_interval(*numbers)}"
+            if waiting := int((series[time] > latest[time]).sum()):
+                detail += f"; the {waiting:,} later period(s) are incomplete"
+            status: Status = "fail" if latest["status"] == "alarm" else "pass"
+            if latest["status"] == "reference":
+                status, detail = "pass" if lenient else "inconclusive", latest["note"]
+            yield Check(self._outcome(demand, segment, status, detail, *numbers), rows)
 
     def _card(self, table: CountTable) -> Scorecard:
         return Scorecard.of(table, [self.rule.metric], self.costs, self.undefined)

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from statistics import NormalDist
+
+import polars as pl
 
 from .._counts.count_table import CountTable
 from .._definitions.arguments import listed
@@ -25,6 +28,7 @@ def judge(
     undefined: Undefined,
     seed: int,
     segment_keys: Sequence[str],
+    time: str | None,
 ) -> GateResult:
     """`table` may hold a paired baseline; else `reference` is the baseline's own counts."""
     outcomes: list[Outcome] = []
@@ -37,13 +41,27 @@ def judge(
                 dict.fromkeys([*(segment_keys if rule.each_segment else ()), *listed(rule.by)])
             )
             checks: list[Check] = []
-            for where in selections(rule):
+            for where in (chosen := list(selections(rule))):
                 compared = reference is not None and rule.not_worse_by is not None
                 other = narrowed(reference, where, keys) if reference and compared else None
                 own = narrowed(table, where, keys)
-                checks += Demands(rule, where, own, other, costs, undefined, level, seed).checks()
+                demands = Demands(rule, where, own, other, costs, undefined, level, seed)
+                checks += demands.checks()
+                if rule.no_alarm:
+                    key = time or _only_time(table)
+                    series = narrowed(table, where, [*(each for each in keys if each != key), key])
+                    checks += replace(demands, table=series).alarms(key, (1 - level) / len(chosen))
             outcomes += _verdicts(rule, checks, level)
     return GateResult(outcomes)
+
+
+def _only_time(table: CountTable) -> str:
+    times = [key for key in table.keys if table.frame.schema[key] in (pl.Date, pl.Datetime)]
+    if len(times) != 1:
+        raise AggMetricsError(
+            "`no_alarm` needs periods; name the column that has them with `time`."
+        )
+    return times[0]
 
 
 def _verdicts(rule: Rule, checks: Sequence[Check], level: float) -> Iterator[Outcome]:

@@ -11,6 +11,8 @@ from typing import Annotated, Any, TypeAlias
 
 import msgspec
 
+from polars_aggmetrics._analysis.monitoring.monitor import SHORTEST_REFERENCE
+
 from .._analysis.diagnostics.findings import CODES
 from .._definitions.arguments import as_python, finite_number, listed, one_of, probability
 from .._definitions.errors import AggMetricsError
@@ -19,7 +21,7 @@ from .._definitions.wording import brief
 from .._io.config import read_toml, validated
 
 RuleSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Sequence[Mapping[str, Any]]
-_ON_A_METRIC = ("min", "max", "not_worse_by")
+_ON_A_METRIC = ("min", "max", "not_worse_by", "no_alarm")
 _DEMANDS = (*_ON_A_METRIC, "min_rows", "min_coverage", "no_diagnostics")
 
 
@@ -38,6 +40,8 @@ class Rule:
     min_rows: Annotated[int, msgspec.Meta(ge=1)] | None = None
     min_coverage: Annotated[float, msgspec.Meta(ge=0)] | None = None
     no_diagnostics: str | list[str] = field(default_factory=list)
+    no_alarm: bool = False
+    history: Annotated[int, msgspec.Meta(ge=SHORTEST_REFERENCE)] | None = None
     skip_below: Annotated[int, msgspec.Meta(ge=1)] | None = None
     inconclusive: str = "inconclusive"
     warn: bool = False
@@ -141,10 +145,11 @@ def _rule(table: Mapping[str, Any]) -> Rule:
             raise AggMetricsError(f"`where` needs a value, or a list of values, for {key!r}.")
     if rule.metric is not None:
         check_names([rule.metric])
-    on_a_metric = any(key in given for key in _ON_A_METRIC)
+    demands = [key for key in _DEMANDS if given.get(key, False) is not False and given[key] != []]
+    on_a_metric = any(key in _ON_A_METRIC for key in demands)
     for wrong, message in (
         (
-            all(getattr(rule, key) in (None, []) for key in _DEMANDS),
+            not demands,
             f"it demands nothing; add one of {list(_DEMANDS)}.",
         ),
         (on_a_metric and rule.metric is None, "a bound needs a `metric`."),
@@ -152,6 +157,7 @@ def _rule(table: Mapping[str, Any]) -> Rule:
             rule.metric is not None and not (on_a_metric or rule.no_diagnostics),
             "its `metric` has no bound.",
         ),
+        (rule.history is not None and not rule.no_alarm, "`history` goes with `no_alarm`."),
         ((rule.min_coverage or 0) > 1, "`min_coverage` is a share from 0 to 1."),
         (
             rule.min is not None and rule.max is not None and rule.min > rule.max,

@@ -69,6 +69,22 @@ def open_files(
     )
 
 
+def column_names(
+    files: Sequence[LogFile], spool: Spool, storage_options: StorageOptions
+) -> list[str]:
+    """Those of any file. Text that merely lies beside typed files has no say."""
+    loose = {file.path for file in files if file.format in ("text", "a spreadsheet")}
+    names: dict[str, None] = {}
+    for file in files:
+        if file.path not in loose:
+            names |= dict.fromkeys(
+                [*TypedFile.open(file, storage_options).schema, *file.partitions]
+            )
+        elif file.named or len(loose) == len(files):
+            names |= dict.fromkeys([*spool.add(file, storage_options), *file.partitions])
+    return list(names)
+
+
 def _opened(
     files: Sequence[LogFile], spool: Spool, storage_options: StorageOptions
 ) -> tuple[list[TypedFile], dict[str, Collection[str]]]:

@@ -6,15 +6,21 @@ import shutil
 import sys
 import tempfile
 import weakref
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
+import polars as pl
+
+from polars_aggmetrics._definitions.labels import Labels, optional_scale
+from polars_aggmetrics._io.wanted import Role
+
 from .._definitions.arguments import listed
 from .._definitions.errors import AggMetricsError, warn
 from .._definitions.wording import preview
-from .combining import open_files
+from .combining import column_names, open_files
 from .descriptions import description_of
 from .display import printable
 from .listing import list_files
@@ -24,6 +30,9 @@ from .sources import Source
 from .text.decoding import TextOptions
 from .text.spool import Spool
 from .wanted import Wanted
+
+_SCANNED: list[Log] = []
+"""A LazyFrame cannot keep its log alive, and may read the copies in that log's scratch folder."""
 
 
 class Log:
@@ -88,6 +97,27 @@ class Log:
         first = next((file for file in self._files if file.format == "Parquet"), None)
         return first is not None and description_of(first.path, self._storage_options) is not None
 
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        """The names of the columns, with those that `key=value` folders give."""
+        nothing = Spool(Wanted.of(), self._text, lambda: self._scratch, lambda line: None)
+        return tuple(column_names(self._files, nothing, self._storage_options))
+
+    def scan(
+        self, columns: Mapping[str, Role] | None = None, *, labels: Labels | None = None
+    ) -> pl.LazyFrame:
+        """The rows that `am.count` would read, as a LazyFrame.
+
+        Args:
+            columns: The columns to read, each with what its text is taken for: `"label"`,
+                `"label set"`, `"number"`, `"key"`, `"id"` or `"unknown"`. Left out, all are read,
+                as `"unknown"`.
+            labels: What the text of a label may spell.
+        """
+        roles = dict.fromkeys(self.columns, "unknown") if columns is None else columns
+        _SCANNED.append(self)
+        return open_source(self, Wanted.named(roles, optional_scale(labels))).frame
+
     def __repr__(self) -> str:
         return f"Log({preview(self.files, 3)})"
 
@@ -124,6 +154,11 @@ def as_log(source: Log | Paths, storage_options: StorageOptions) -> Log:
     if storage_options is not None:
         raise AggMetricsError("Give `storage_options` to `am.Log`, which lists the files.")
     return source
+
+
+def is_untyped(log: Log) -> bool:
+    """Whether all the files are such that a missing value may be written as a word."""
+    return all(file.format in ("text", "a spreadsheet") for file in log._files)
 
 
 def parquet_files(log: Log) -> tuple[list[str], StorageOptions]:

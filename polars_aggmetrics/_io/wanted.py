@@ -4,16 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, get_args
 
 import polars as pl
+
+from polars_aggmetrics._definitions.arguments import one_of
 
 from .._definitions.arguments import check_columns
 from .._definitions.errors import AggMetricsError
 from .._definitions.labels import Scale
 from .._definitions.wording import nearest, preview
 
-Role: TypeAlias = Literal["label", "label set", "number", "key", "any"]
+Role: TypeAlias = Literal["label", "label set", "number", "key", "id", "any", "unknown"]
+"""An ID is kept as written. What is unknown is typed like `"any"`, unless that would change a code
+such as `007`."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,15 @@ class Wanted:
         optional = frozenset(_names(keys)) - set(_names(needed))
         selects = any(expr.meta.has_multiple_outputs() for expr in [*needed, *keys])
         return cls(roles, spellings, optional, selects)
+
+    @classmethod
+    def named(cls, roles: Mapping[str, Any], scale: Scale | None) -> Wanted:
+        """From columns by name. A file may lack those that are neither labels nor numbers."""
+        for role in roles.values():
+            one_of("columns", role, get_args(Role))
+        spellings = {name: scale for name, role in roles.items() if role.startswith("label")}
+        optional = {name for name, role in roles.items() if role != "number"} - set(spellings)
+        return cls(roles, spellings, frozenset(optional), False)
 
     def having(self, *roles: Role) -> list[str]:
         return [name for name, role in self.roles.items() if role in roles]

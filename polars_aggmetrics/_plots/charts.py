@@ -143,7 +143,7 @@ def thresholds(table: CountTable, measure: str | Measure) -> alt.Chart:
     return chart
 
 
-def _scored(card: Scorecard, ci: float | None, seed: int) -> pl.DataFrame:
+def scored(card: Scorecard, ci: float | None, seed: int) -> pl.DataFrame:
     ends = (card.estimates, card.estimates) if ci is None else intervals(card, ci, seed)
     values = {
         "n": card.table.sizes["n"],
@@ -169,7 +169,7 @@ def segments(
         title = f"{name}: the {len(chosen)} of {table.segments.height:,} segments that lose most"
         card = Scorecard.of(pooling.keep_numbered(table, chosen), [metric], costs)
     names = segment_names(card.table.segments.select(table.keys), named=False)
-    rows = _scored(card, ci, seed).with_columns(segment=pl.Series(names, dtype=pl.String))
+    rows = scored(card, ci, seed).with_columns(segment=pl.Series(names, dtype=pl.String))
     rows = rows.sort(
         "value",
         descending=not card.metrics[0].greater_is_better,
@@ -192,45 +192,3 @@ def segments(
     return alt.LayerChart(
         layer=layers, title=title, width=SIZE["width"], height=20 * max(len(rows), 2)
     )
-
-
-def over_time(
-    table: CountTable,
-    key: str,
-    metric: MetricSpec,
-    costs: Costs | None,
-    ci: float | None,
-    seed: int,
-) -> alt.LayerChart:
-    periods = pooling.rollup(table, [key])
-    time = periods.segments[key]
-    if not (time.dtype.is_numeric() or isinstance(time.dtype, pl.Date | pl.Datetime)):
-        raise AggMetricsError(
-            f"A trend needs a date, time or number as its key; {key!r} is {time.dtype}."
-        )
-    if len(time) > MOST_PERIODS:
-        raise AggMetricsError(
-            f"{key!r} has {len(time):,} periods; a chart shows up to {MOST_PERIODS:,}."
-        )
-    card = Scorecard.of(periods, [metric], costs)
-    name, rows = card.metrics[0].name, _scored(card, ci, seed)
-    if time.dtype.is_numeric():
-        x = alt.X("time:Q", title=key, scale=alt.Scale(zero=False))
-    else:  # drawn in UTC from the clock time, so that a day is the same day in every browser
-        time = time.cast(pl.Datetime) if time.dtype == pl.Date else time
-        time = time.dt.strftime("%Y-%m-%dT%H:%M:%SZ")
-        x = alt.X("time:T", title=key, scale=alt.Scale(type="utc"))
-    base = alt.Chart(rows.with_columns(time=time).drop_nulls("time")).encode(x)
-    scale, point = (
-        alt.Scale(zero=False),
-        alt.OverlayMarkDef(color=BLUE) if len(rows) <= 60 else False,
-    )
-    layers = [
-        base.mark_area(color=BLUE, opacity=0.2).encode(
-            alt.Y("low:Q", title=name, scale=scale), y2="high:Q"
-        ),
-        base.mark_line(color=BLUE, point=point).encode(
-            alt.Y("value:Q", title=name, scale=scale), tooltip=["n:Q", "value:Q"]
-        ),
-    ]
-    return alt.LayerChart(layer=layers, title=f"{name} over time", **SIZE)

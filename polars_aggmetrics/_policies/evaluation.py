@@ -59,7 +59,7 @@ def evaluate(source: Source, request: Request, fitter: Fitter, seed: int) -> pl.
     counting = Request.of(
         request.sides[TRUTH],
         fitted,
-        baseline=default,
+        baseline=request.sides.get(PRED, default),
         by=plain.alias("plain"),
         labels=problem.classes.labels,
         weight=request.weight,
@@ -85,7 +85,7 @@ def evaluate(source: Source, request: Request, fitter: Fitter, seed: int) -> pl.
     by_rule = replace(table, frame=stacked).pooled(["rule"])
     alone = Scorecard.of(candidate_only(by_rule), [], problem.costs).only([problem.goal])
     (low,), (high,) = intervals(alone, 0.95, seed)
-    same = 2 if problem.raw else 1  # the rules that are the default itself, and gain nothing
+    same = 2 if problem.raw and PRED not in request.sides else 1  # so many are the default itself
     others = replace(alone, table=keep_numbered(by_rule, range(same, 3)))
     (change,) = comparison.paired(others, 0.95, seed).differences
     gain, *ends = (

@@ -43,7 +43,7 @@ class JsonFile:
         for block in self._blocks:
             if "NaN" in block or "Infinity" in block:
                 block = _NOT_JSON.sub(_as_json, block)
-            if not keys.keys() >= self._wanted.roles.keys():
+            if not self._wanted.roles or not keys.keys() >= self._wanted.roles.keys():
                 for fields in self._decoded(block, dict[str, msgspec.Raw]):
                     keys |= dict.fromkeys(fields)
             header = list(keys)

@@ -13,6 +13,7 @@ from . import values
 from .values import DecimalEvidence
 
 _DATE = r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?\.\d\d?\.\d{4})"
+_CODE = r"^-?(0[0-9]|[0-9]{19,}$)"
 _KINDS: dict[str, Callable[[pl.Expr], pl.Expr]] = {
     "integers": lambda text: text.str.contains(r"^-?[0-9]{1,18}$"),
     "numbers": lambda text: values.is_number(text, ".") | values.is_number(text, ","),
@@ -48,7 +49,7 @@ class Survey:
                     .drop_nulls()
                     .unique()
                 )
-            if role in ("number", "any"):
+            if role in ("number", "id", "any", "unknown"):
                 self._narrow_kinds(name, cells.filter(~text.is_in(values.MISSING)))
             else:
                 self.texts[name].update(cells["text"])
@@ -56,7 +57,7 @@ class Survey:
                 limit_classes(len(self.texts[name] - set(values.MISSING)), f"column {name!r}")
                 for path, texts in cells.group_by("file").agg(text).rows():
                     self._labels.setdefault(path, {}).setdefault(name, set()).update(texts)
-            if role != "key":
+            if role not in ("key", "id"):
                 for path, *found in (
                     cells.group_by("file").agg(**values.decimal_evidence(text)).rows()
                 ):
@@ -69,7 +70,9 @@ class Survey:
         if stated:
             return dict.fromkeys(separators, stated)
         words = {
-            name for name in self.wanted.having("any") if "numbers" not in self.kinds.get(name, ())
+            name
+            for name in self.wanted.having("any", "unknown")
+            if "numbers" not in self.kinds.get(name, ())
         }
         evidence = {
             path: DecimalEvidence.of_all(
@@ -106,9 +109,11 @@ class Survey:
     def _narrow_kinds(self, name: str, cells: pl.DataFrame) -> None:
         if cells.is_empty():
             return
-        possible = self.kinds.get(
-            name, ["lists"] if self.wanted.roles[name] == "number" else list(_KINDS)
-        )
+        role = self.wanted.roles[name]
+        at_first = {"number": ["lists"], "id": ["integers"]}.get(role, list(_KINDS))
+        possible = self.kinds.get(name, at_first)
+        if role in ("id", "unknown") and cells["text"].str.contains(_CODE).any():
+            possible = [kind for kind in possible if kind not in ("integers", "numbers")]
         self.kinds[name] = [
             kind for kind in possible if cells.select(_KINDS[kind](pl.col("text")).all()).item()
         ]

@@ -1,37 +1,48 @@
-"""Every option of the command line, once; the same names are the keys of a config file."""
+"""Every option, once: a flag, a key of a config file, and a keyword of `am.report`."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
-from typing import Annotated, Any, get_type_hints
-
-from typer import Argument, Option
+from typing import Annotated, Any, NamedTuple, get_type_hints
 
 from .._definitions.errors import AggMetricsError
 from .._io.config import read_toml, validated
 from .._io.paths import located
 
 
-def _option(panel: str, text: str, *names: str, metavar: str | None = None) -> Any:
-    return Option(*names, help=text, rich_help_panel=panel, metavar=metavar, show_default=False)
+class Flag(NamedTuple):
+    """How the command line shows an option. One with no panel is the positional argument."""
+
+    panel: str | None
+    text: str
+    names: tuple[str, ...] = ()
+    metavar: str | None = None
 
 
-def _column(text: str, *names: str) -> Any:
+def _option(panel: str, text: str, *names: str, metavar: str | None = None) -> Flag:
+    return Flag(panel, text, names, metavar)
+
+
+def _column(text: str, *names: str) -> Flag:
     return _option("Columns", text, *names, metavar="COLUMN")
 
 
 @dataclass(frozen=True)
 class Settings:
-    """None stands for an option that was not given, which the library's own default then fills."""
+    """None stands for an option that was not given, which the library's own default then fills.
+
+    The types are those of the command line. From Python, what a file or a text would hold may stand
+    in its place: a frame, a `CostMatrix`, a list of labels.
+    """
 
     inputs: Annotated[
         list[str] | None,
-        Argument(
-            help="Logs or stored counts: files, folders or globs; - is stdin.", show_default=False
-        ),
+        Flag(None, "Logs or stored counts: files, folders or globs; - is stdin."),
     ] = None
     truth: Annotated[str | None, _column("The true labels.")] = None
-    pred: Annotated[str | None, _column("The predictions.", "--pred", "--candidate")] = None
+    pred: Annotated[str | None, _column("The predictions.")] = None
     proba: Annotated[
         list[str] | None, _column("Probabilities: one list column, or repeat it for each label.")
     ] = None
@@ -67,6 +78,33 @@ class Settings:
     encoding: Annotated[
         str | None, _option("Columns", "The encoding of text files. Default: detected.")
     ] = None
+    truth_from: Annotated[
+        list[str] | None,
+        _option("Joining", "Logs that hold the truth, apart. Repeatable.", metavar="PATH"),
+    ] = None
+    on: Annotated[
+        list[str] | None,
+        _option("Joining", "What identifies a request. Repeatable.", metavar="COLUMN"),
+    ] = None
+    arrived: Annotated[
+        str | None, _option("Joining", "When a truth arrived; the latest counts.", metavar="COLUMN")
+    ] = None
+    as_of: Annotated[
+        str | None,
+        _option("Joining", "Use only the truths that had arrived by then.", metavar="TIME"),
+    ] = None
+    model_column: Annotated[
+        str | None,
+        _option(
+            "Joining",
+            "The model's name, in a log with a row per request and model.",
+            metavar="COLUMN",
+        ),
+    ] = None
+    candidate: Annotated[
+        str | None,
+        _option("Joining", "The model to score: its name in --model-column, or else --pred."),
+    ] = None
     labels: Annotated[
         str | None, _option("Scale and costs", "The classes in order, separated by commas.")
     ] = None
@@ -78,6 +116,22 @@ class Settings:
     ] = None
     over: Annotated[float | None, _option("Scale and costs", "The cost of a step too high.")] = None
     under: Annotated[float | None, _option("Scale and costs", "The cost of a step too low.")] = None
+    unit: Annotated[str | None, _option("Scale and costs", "What costs are in, such as EUR.")] = (
+        None
+    )
+    policy: Annotated[
+        str | None, _option("Policy", "Decide by this fitted policy.", metavar="FILE")
+    ] = None
+    method: Annotated[str | None, _option("Policy", "auto, plain, calibrate or cuts.")] = None
+    at_least: Annotated[
+        list[str] | None, _option("Policy", "A bound to reach, as accuracy=0.8. Repeatable.")
+    ] = None
+    at_most: Annotated[
+        list[str] | None, _option("Policy", "A bound to stay within. Repeatable.")
+    ] = None
+    folds: Annotated[
+        int | None, _option("Policy", "The parts that are held out in turn. Default 5.")
+    ] = None
     metric: Annotated[list[str] | None, _option("Analysis", "A metric name. Repeatable.")] = None
     undefined: Annotated[
         str | None, _option("Analysis", "For parts that are 0/0: exclude, zero, one or null.")
@@ -86,11 +140,19 @@ class Settings:
     seed: Annotated[int | None, _option("Analysis", "The seed of the intervals. Default 0.")] = None
     baseline: Annotated[
         str | None,
-        _option("Analysis", "Another model's predictions, on the same rows.", metavar="COLUMN"),
+        _option(
+            "Analysis", "Another model on the same rows: its column, or its name in --model-column."
+        ),
     ] = None
     reference: Annotated[
         list[str] | None,
         _option("Analysis", "Other logs or counts to compare with. Repeatable.", metavar="PATH"),
+    ] = None
+    history: Annotated[
+        int | None, _option("Analysis", "The periods that show what is usual. Default 28.")
+    ] = None
+    alpha: Annotated[
+        float | None, _option("Analysis", "The chance of any false alarm. Default 0.05.")
     ] = None
     depth: Annotated[int | None, _option("Analysis", "The most keys in a slice. Default 2.")] = None
     fdr: Annotated[float | None, _option("Analysis", "The false discovery rate. Default 0.05.")] = (
@@ -112,7 +174,8 @@ class Settings:
         bool | None, _option("Output", "Show on stderr what was read, and how.", "--verbose", "-v")
     ] = None
     config: Annotated[
-        str | None, Option(help="A TOML file of these options. Flags override it.", metavar="FILE")
+        str | None,
+        _option("Output", "A TOML file of these options. Flags override it.", metavar="FILE"),
     ] = None
 
     inline_rules: list[dict[str, Any]] | None = None
@@ -124,8 +187,8 @@ class Settings:
 
 
 ANNOTATIONS = get_type_hints(Settings, include_extras=True)
-_OTHER_NAMES = {"metrics": "metric", "candidate": "pred", "rule": "inline_rules"}
-_PATHS = ("inputs", "reference", "costs", "rules", "output", "junit")
+_OTHER_NAMES = {"metrics": "metric", "rule": "inline_rules"}
+_PATHS = ("inputs", "reference", "costs", "rules", "output", "junit", "truth_from", "policy")
 _REPEATABLE = [name for name, hint in get_type_hints(Settings).items() if hint == list[str] | None]
 _DISPLACES = {
     "costs": ("over", "under"),
@@ -136,16 +199,30 @@ _DISPLACES = {
     "time": ("total",),
     "baseline": ("reference",),
     "reference": ("baseline",),
+    "policy": ("decide",),
+    "decide": ("policy",),
 }
 """The keys of a config file that a flag overrides besides its own."""
 
 
 def settings_from(flags: Mapping[str, Any]) -> Settings:
-    given = {name: value for name, value in flags.items() if value is not None and value != []}
-    configured = _configured(given["config"]) if "config" in given else {}
+    """The options that are named there, each from its flag or else from the config file."""
+    given = {
+        name: value
+        for name, value in flags.items()
+        if value is not None and not (isinstance(value, list) and not value)
+    }
+    configured = _configured(os.fspath(given["config"])) if "config" in given else {}
+    if "model_column" not in given | configured:
+        for each in filter(lambda options: "candidate" in options, (given, configured)):
+            column = each.pop("candidate")
+            if each.setdefault("pred", column) != column:
+                raise AggMetricsError("Without `model_column`, `candidate` means `pred`; give one.")
     displaced = {name for flag in given for name in _DISPLACES.get(flag, ())}
-    usable = {*flags, "inline_rules"} - displaced
-    return Settings(**{name: value for name, value in configured.items() if name in usable} | given)
+    usable = {*flags, *(["inline_rules"] if "rules" in flags else [])} - displaced
+    chosen = {name: value for name, value in configured.items() if name in usable} | given
+    alone = {name for name in _REPEATABLE if isinstance(chosen.get(name), str | os.PathLike)}
+    return Settings(**chosen | {name: [chosen[name]] for name in alone})
 
 
 def _configured(path: str) -> dict[str, Any]:
@@ -153,6 +230,11 @@ def _configured(path: str) -> dict[str, Any]:
     table |= {name: [table[name]] for name in _REPEATABLE if isinstance(table.get(name), str)}
     if isinstance(labels := table.get("labels"), list):
         table["labels"] = ",".join('"{}"'.format(str(label).replace('"', '""')) for label in labels)
+    if isinstance(table.get("as_of"), date | int | float):
+        table["as_of"] = str(table["as_of"])
+    for name in ("at_least", "at_most"):
+        if isinstance(table.get(name), dict):
+            table[name] = [f"{metric}={bound}" for metric, bound in table[name].items()]
     try:
         if "config" in table:
             raise AggMetricsError("one config file cannot name another.")

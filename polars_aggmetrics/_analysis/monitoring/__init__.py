@@ -1,0 +1,1 @@
+"""Watching a metric from period to period."""

@@ -1,0 +1,274 @@
+"""Bringing together rows that belong to one request, without losing or doubling any."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from datetime import UTC, date, datetime, time
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from polars_aggmetrics._definitions.arguments import finite_number
+from polars_aggmetrics._io.log import is_untyped
+
+from .._definitions.arguments import check_columns, listed, repeated
+from .._definitions.errors import AggMetricsError
+from .._definitions.wording import brief, nearest, preview
+from .display import segment_names
+from .dtypes import common_dtype, is_text
+from .log import Log, as_log, open_source
+from .paths import is_paths
+from .sources import Source
+from .text import values
+from .wanted import Role, Wanted
+
+_TIME, _OLD = "_polars_aggmetrics_time", "_polars_aggmetrics_old_"
+
+
+def join_truth(
+    predictions: Any,
+    truths: Any,
+    *,
+    on: str | Sequence[str],
+    arrived: str | None = None,
+    as_of: date | str | float | None = None,
+) -> pl.LazyFrame:
+    """Every prediction once, in its order, with the columns of its truth or with nulls.
+
+    The truths are checked now, and the predictions are read when the result is.
+
+    Args:
+        predictions: Anything that `am.count` takes.
+        truths: The same. A repeated one is an error, unless `arrived` says which is the latest.
+        on: The columns that identify a request in both. A null matches nothing.
+        arrived: The column that says when each truth arrived.
+        as_of: Use only the truths that had arrived by then. A date includes its whole day.
+
+    Examples:
+        >>> predictions = pl.DataFrame({"id": [1, 2], "pred": ["low", "high"]})
+        >>> truths = pl.DataFrame({"id": [1, 1], "grade": ["low", "high"], "day": [3, 5]})
+        >>> am.join_truth(predictions, truths, on="id", arrived="day").collect().rows()
+        [(1, 'low', 'high', 5), (2, 'high', None, None)]
+    """
+    if as_of is not None and arrived is None:
+        raise AggMetricsError("`as_of` needs `arrived`, the column that says when a truth arrived.")
+    keys = _as_keys(on)
+    left, right = _rows(predictions, keys), _rows(truths, keys, are_labels=True)
+    with Source(right).querying():
+        own, theirs = left.collect_schema(), right.collect_schema()
+        check_columns([] if arrived is None else [arrived], theirs)
+        added = [
+            name for name in theirs if name not in keys and not (name == arrived and name in own)
+        ]
+        if both := [name for name in added if name in own]:
+            raise AggMetricsError(
+                f"The predictions and the truths both have the column {both[0]!r}. Drop or rename "
+                "one, or add it to `on`."
+            )
+        ours, matching = zip(
+            *(_comparable(key, own[key], theirs[key]) for key in keys), strict=True
+        )
+        right = right.with_columns(matching).drop_nulls(keys)
+        if arrived is None:
+            _refuse_repeats(right, keys, "truth", " Say which is the latest with `arrived`.")
+        else:
+            right = _latest(right, keys, arrived, as_of)
+    hidden = [f"_polars_aggmetrics_key_{place}" for place in range(len(keys))]
+    return (
+        left.with_columns(key.alias(name) for key, name in zip(ours, hidden, strict=True))
+        .join(
+            right.select(*keys, *added),
+            left_on=hidden,
+            right_on=keys,
+            how="left",
+            maintain_order="left",
+        )
+        .drop(hidden)
+    )
+
+
+def pair_models(
+    log: Any,
+    *,
+    on: str | Sequence[str],
+    model: str,
+    baseline: Any,
+    candidate: Any,
+    outputs: str | Sequence[str],
+) -> pl.LazyFrame:
+    """From a row per request and model, a row per request that either of two models scored.
+
+    Args:
+        log: Anything that `am.count` takes.
+        on: The columns that identify a request. One that a model scored twice is an error.
+        model: The column that names the model.
+        baseline: The old model's name.
+        candidate: The new model's name.
+        outputs: The columns that differ by model. The candidate's keep their names, and the
+            baseline's become `baseline_<name>`. The others are the candidate's, where it has them.
+
+    Examples:
+        >>> log = pl.DataFrame({"id": [1, 1], "model": ["v1", "v2"], "pred": ["low", "high"]})
+        >>> names = {"model": "model", "baseline": "v1", "candidate": "v2"}
+        >>> am.pair_models(log, on="id", outputs="pred", **names).collect().to_dicts()
+        [{'id': 1, 'pred': 'high', 'baseline_pred': 'low'}]
+    """
+    keys, own = _as_keys(on), listed(outputs)
+    rows = _rows(log, keys)
+    with Source(rows).querying():
+        check_columns([model, *own], columns := rows.collect_schema().names())
+        if twice := repeated([*columns, *(f"baseline_{name}" for name in own)]):
+            raise AggMetricsError(f"The log already has a column {twice[0]!r}; rename it.")
+        if str(baseline) == str(candidate):
+            raise AggMetricsError(f"`baseline` and `candidate` are both {baseline!r}.")
+        name_of_model = pl.col(model).cast(pl.String)
+        known = rows.select(name_of_model.unique()).collect().to_series().drop_nulls().sort()
+        sides = []
+        for name in map(str, (candidate, baseline)):
+            if name not in known:
+                raise AggMetricsError(
+                    f"Column {model!r} has no model {name!r}.{nearest(name, known)} It has "
+                    f"{preview(known)}."
+                )
+            sides.append(rows.filter(name_of_model == name).drop(model))
+            _refuse_repeats(sides[-1].drop_nulls(keys), keys, f"row of the model {name!r}", "")
+    others = [name for name in columns if name not in (model, *keys)]
+    old = sides[1].rename({name: f"{_OLD}{name}" for name in others})
+    return (
+        sides[0]
+        .join(old, keys, "full", coalesce=True)
+        .select(
+            *(
+                pl.coalesce(name, f"{_OLD}{name}") if name in others and name not in own else name
+                for name in columns
+                if name != model
+            ),
+            *(pl.col(f"{_OLD}{name}").alias(f"baseline_{name}") for name in own),
+        )
+    )
+
+
+def _as_keys(on: str | Sequence[str]) -> list[str]:
+    keys = listed(on)
+    if not keys or not all(isinstance(key, str) for key in keys) or repeated(keys):
+        raise AggMetricsError(
+            f"`on` must name a column, or several different ones, got {brief(on)}."
+        )
+    return keys
+
+
+def _rows(source: Any, keys: Sequence[str], *, are_labels: bool = False) -> pl.LazyFrame:
+    ids: Mapping[str, Role] = dict.fromkeys(keys, "id")
+    if not (isinstance(source, Log) or is_paths(source)):
+        return open_source(source, Wanted(ids, {}, frozenset(), everything=True)).frame
+    log = as_log(source, None)
+    check_columns(keys, log.columns)
+    roles: dict[str, Role] = dict.fromkeys(log.columns, "unknown")
+    rows = log.scan({**roles, **ids})
+    if are_labels and is_untyped(log):
+        text = pl.selectors.string() - pl.selectors.by_name(keys)
+        return rows.with_columns(text.replace(values.MISSING, None))
+    return rows
+
+
+def _comparable(key: str, ours: pl.DataType, theirs: pl.DataType) -> tuple[pl.Expr, pl.Expr]:
+    """The key of either side in one dtype, in which no two different values become equal."""
+    column, dtypes = pl.col(key), (ours, theirs)
+    if ours == theirs:
+        return column, column
+    has_text, has_float = any(map(is_text, dtypes)), any(each.is_float() for each in dtypes)
+    common = common_dtype(dtypes)
+    if common is not None and not (has_float and any(each.is_integer() for each in dtypes)):
+        return column.cast(common), column.cast(common)
+
+    def converted(own: pl.DataType) -> pl.Expr:
+        if all(each.is_numeric() or is_text(each) for each in dtypes):
+            # A column of IDs that once held a null was saved as 1.0, 2.0 and so on.
+            return column.cast(pl.String).str.replace(r"^(-?\d+)\.0+$", "${1}")
+        if has_text and any(each in (pl.Date, pl.Datetime) for each in dtypes):
+            return _as_time(column, key, own).alias(key)
+        raise AggMetricsError(
+            f"Column {key!r} is {ours} in the predictions and {theirs} in the truths."
+        )
+
+    return converted(ours), converted(theirs)
+
+
+def _as_time(column: pl.Expr, name: str, dtype: pl.DataType) -> pl.Expr:
+    """With no zone, in UTC if it had one."""
+    if is_text(dtype):
+        return values.times(column.cast(pl.String).str.strip_chars(), name)
+    if getattr(dtype, "time_zone", None):
+        column = column.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+    return column.cast(pl.Datetime("us"))
+
+
+def _repeats(rows: pl.LazyFrame, keys: Sequence[str]) -> pl.Expr:
+    """True for the rows whose keys repeat, and for a rare few besides.
+
+    Sorting hashes takes a fraction of the memory that grouping all the keys would.
+    """
+    hashed = pl.struct(keys).hash()
+    hashes = np.sort(rows.select(hashed).collect().to_series().to_numpy())
+    twice = pl.Series(np.unique(hashes[1:][hashes[1:] == hashes[:-1]]))
+    return hashed.is_in(twice.implode()) if len(twice) else pl.lit(False)
+
+
+def _refuse_repeats(rows: pl.LazyFrame, keys: Sequence[str], what: str, advice: str) -> None:
+    suspects = rows.filter(_repeats(rows, keys)).select(keys).collect()
+    if (twice := suspects.filter(suspects.is_duplicated()).unique(maintain_order=True)).height:
+        raise AggMetricsError(
+            f"There is more than one {what} for {segment_names(twice.head(1))[0]}"
+            f"{f' and {twice.height - 1:,} more' * (twice.height > 1)}.{advice}"
+        )
+
+
+def _latest(truths: pl.LazyFrame, keys: Sequence[str], arrived: str, as_of: Any) -> pl.LazyFrame:
+    dtype, when = truths.collect_schema()[arrived], pl.col(_TIME)
+    if not (dtype.is_numeric() or is_text(dtype) or dtype in (pl.Date, pl.Datetime, pl.Null)):
+        raise AggMetricsError(f"`arrived` must be dates, times or numbers; {arrived!r} is {dtype}.")
+    times = pl.col(arrived) if dtype.is_numeric() else _as_time(pl.col(arrived), arrived, dtype)
+    truths = truths.with_columns((times.fill_nan(None) if dtype.is_float() else times).alias(_TIME))
+    facts = [name for name in truths.collect_schema() if name not in (*keys, arrived, _TIME)]
+    if as_of is not None:
+        is_truth = pl.any_horizontal(pl.lit(False), *(pl.col(name).is_not_null() for name in facts))
+        _refuse(
+            truths.filter(when.is_null(), is_truth),
+            keys,
+            f"has no {arrived!r}, which `as_of` needs",
+        )
+        truths = truths.filter(when <= _deadline(as_of, dtype))
+    is_suspect = _repeats(truths, keys)
+    suspects = truths.filter(is_suspect).collect().lazy()
+    undated = suspects.filter(when.is_null(), pl.len().over(keys) > 1)
+    _refuse(
+        undated, keys, f"is repeated and has no {arrived!r}, so it is not known which is the latest"
+    )
+    latest = (
+        suspects.filter(when.eq_missing(when.max().over(keys))).unique([*keys, *facts]).collect()
+    )
+    tied = latest.filter(latest.select(keys).is_duplicated()).lazy()
+    _refuse(tied, keys, f"differs from another with the same {arrived!r}, so neither is the latest")
+    return pl.concat([truths.filter(~is_suspect), latest.lazy()])
+
+
+def _refuse(truths: pl.LazyFrame, keys: Sequence[str], fault: str) -> None:
+    if (first := truths.select(keys).head(1).collect()).height:
+        raise AggMetricsError(f"A truth for {segment_names(first)[0]} {fault}.")
+
+
+def _deadline(as_of: Any, dtype: pl.DataType) -> datetime | float:
+    """One with no zone is in that of the arrivals."""
+    try:
+        if dtype.is_numeric():
+            return int(as_of) if str(as_of).isdigit() else finite_number("as_of", float(as_of))
+        if isinstance(as_of, str):
+            as_of = (datetime if ":" in as_of else date).fromisoformat(as_of.strip())
+        end = as_of if isinstance(as_of, datetime) else datetime.combine(as_of, time.max)
+    except (TypeError, ValueError):
+        expected = "a number" if dtype.is_numeric() else "a date such as 2026-03-01, or a time"
+        raise AggMetricsError(f"`as_of` must be {expected}, got {brief(as_of)}.") from None
+    if end.tzinfo is None and (zone := getattr(dtype, "time_zone", None)):
+        end = pl.Series([end]).dt.replace_time_zone(zone, ambiguous="latest").item()
+    return end.astimezone(UTC).replace(tzinfo=None) if end.tzinfo else end

@@ -1,0 +1,312 @@
+"""From settings to counts, through the public API."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeGuard
+
+import polars as pl
+
+import polars_aggmetrics as am
+
+from .._definitions.errors import AggMetricsError, warn
+from .._io.paths import is_paths, located
+from .._io.spelling import alike_spellings, check_spelling, spelled_labels
+from .joined import Joined
+from .models import Models
+from .settings import Settings
+
+
+@dataclass(frozen=True)
+class Job:
+    """One run's inputs.
+
+    Attributes:
+        settings: Its options.
+        compares: Whether a policy is to be held against today's decisions, for want of a baseline.
+        is_reference: Whether the inputs are only what others are compared with.
+    """
+
+    settings: Settings
+    compares: bool = False
+    is_reference: bool = False
+
+    def __post_init__(self) -> None:
+        s = self.settings
+        pairs = s.model_column and s.baseline is not None
+        for wrong, message in (
+            ((s.over is None) != (s.under is None), "`over` and `under` go together."),
+            (
+                s.costs is not None and s.over is not None,
+                "Give either `costs`, or `over` and `under`.",
+            ),
+            (s.every and not s.time, "`every` needs `time`."),
+            (
+                s.baseline is not None and s.reference is not None,
+                "Give either `baseline` or `reference`.",
+            ),
+            (s.policy and s.decide, "Give either `policy` or `decide`."),
+            (s.ci is not None and not 0 < s.ci < 1, f"`ci` must lie between 0 and 1, got {s.ci}."),
+            (s.inputs is None, "Name the logs to read: files, folders or globs."),
+            (
+                (s.truth_from is not None or pairs) and not s.on,
+                "Name the column that identifies a request with `on`.",
+            ),
+            (
+                s.on and s.truth_from is None and not s.model_column,
+                "`on` needs `truth_from` or `model_column`.",
+            ),
+            (
+                s.given("arrived", "as_of") and s.truth_from is None,
+                "`arrived` and `as_of` need `truth_from`.",
+            ),
+            (
+                s.model_column in (s.by or ()),
+                "`model_column` chooses one model, so it cannot be in `by` too.",
+            ),
+        ):
+            if wrong:
+                raise AggMetricsError(message)
+        for name in s.metric or ():  # an unknown name is refused before a long scan
+            am.metric_info(name)
+
+    @cached_property
+    def log(self) -> Any:
+        """The inputs: an `am.Log`, or the table or the counts that Python passed."""
+        return self._opened(self.settings.inputs, self._truths)
+
+    @cached_property
+    def _truths(self) -> Any:
+        return None if self.settings.truth_from is None else self._opened(self.settings.truth_from)
+
+    def _opened(self, source: Any, apart: Any = None) -> Any:
+        s = self.settings
+        if not is_paths(source):
+            return source
+        beside = [each for each in (s.costs, s.policy) if _is_path(each)]
+        beside += apart.files if isinstance(apart, am.Log) else ()
+        log = am.Log(source, skip=beside, **s.given("decimal", "encoding", "verbose"))
+        read = [
+            Path(located(path))
+            for path in (*log.files, *beside, s.rules, s.config)
+            if _is_path(path)
+        ]
+        for target in filter(None, (s.output, s.junit)):
+            place = Path(located(target))
+            if place.is_file() and any(path.exists() and place.samefile(path) for path in read):
+                raise AggMetricsError(f"{os.fspath(target)!r} is an input; write to another file.")
+        return log
+
+    @cached_property
+    def holds_counts(self) -> bool:
+        return isinstance(self.log, am.Counts) or (
+            isinstance(self.log, am.Log) and self.log.holds_counts
+        )
+
+    @cached_property
+    def joined(self) -> Joined | None:
+        s = self.settings
+        if self.holds_counts or (s.truth_from is None and not s.model_column):
+            return None
+        self.models.check()
+        kinds = dict.fromkeys(filter(None, [s.cluster]), "id")
+        kinds |= dict.fromkeys(
+            [*self.keys, *(self.rules.keys if self.rules else ()), *filter(None, [s.model_column])],
+            "key",
+        )
+        kinds |= dict.fromkeys(filter(None, [s.time]), "unknown")
+        kinds |= dict.fromkeys(filter(None, [s.weight, s.stake, s.count]), "number")
+        labels, own = self.labels, self.models.kinds
+        if isinstance(self.costs, am.CostMatrix):
+            labels = self.costs.labels
+            if self.costs.actions != labels:  # then decisions are kept as they are written
+                own |= {name: "key" for name in own if own[name] == "label" and name != s.truth}
+        return Joined(s, self.log, self._truths, kinds | own, self.models.outputs, labels)
+
+    @property
+    def rows(self) -> Any:
+        """What `am.count` and `am.fit_policy` read."""
+        return self.joined.path if self.joined else self.log
+
+    @property
+    def notes(self) -> list[str]:
+        """What the run has to say besides its result."""
+        joined = vars(self).get("joined")
+        return [joined.note] if joined and joined.note else []
+
+    @cached_property
+    def policy(self) -> am.Policy | None:
+        given: Any = self.settings.policy
+        return am.Policy.read_json(given) if _is_path(given) else given
+
+    @cached_property
+    def labels(self) -> Sequence[Any] | None:
+        given: Any = self.settings.labels
+        if self.policy is None:
+            return spelled_labels(given) if isinstance(given, str) else given
+        own = self.policy.labels
+        if isinstance(given, str):
+            given = spelled_labels(given, as_text=isinstance(own[0], str))
+        if given is not None and tuple(given) != own:
+            raise AggMetricsError(
+                f"The policy is for the labels {list(own)}, and `labels` are {list(given)}."
+            )
+        return own
+
+    @cached_property
+    def costs(self) -> Any:
+        s = self.settings
+        if _is_path(s.costs):
+            return am.read_costs(s.costs, self.labels, **s.given("decimal", "encoding"))
+        return s.costs if s.over is None else am.StepCosts(**s.given("over", "under"))
+
+    @cached_property
+    def rules(self) -> am.Rules | None:
+        s = self.settings
+        given: Any = s.rules
+        if isinstance(given, am.Rules):
+            return given
+        if (
+            s.inline_rules
+            and _is_path(given)
+            and s.config
+            and Path(given).resolve() == Path(s.config).resolve()
+        ):
+            given = None
+        sources = [each for each in (given, s.inline_rules) if each is not None]
+        return am.Rules(*sources, **s.given("ci")) if sources else None
+
+    @cached_property
+    def models(self) -> Models:
+        s = self.settings
+        metrics = [*(s.metric or ()), *(self.rules.metrics if self.rules else ())]
+        needs = {am.metric_info(name).needs for name in metrics} - {"confusion"}
+        return Models(s, self.policy, needs, self.compares and s.reference is None)
+
+    @property
+    def keys(self) -> list[str]:
+        s = self.settings
+        return [] if s.total else list(dict.fromkeys([*(s.by or []), *filter(None, [s.time])]))
+
+    @cached_property
+    def reference(self) -> Job | None:
+        s = self.settings
+        if s.reference is None:
+            return None
+        return Job(replace(s, inputs=s.reference, reference=None), is_reference=True)
+
+    def count(self, *, keep_scores: bool = False) -> am.Counts:
+        """The counts, with the baseline if there is one and with the keys that the rules name."""
+        keys = list(dict.fromkeys([*self.keys, *(self.rules.keys if self.rules else ())]))
+        if self.holds_counts:
+            return self._stored(keys)
+        counts = self.count_columns(self._with_period(keys), **self.models.keywords(keep_scores))
+        _check_spellings(
+            counts, declared=self.labels is not None or isinstance(self.costs, am.CostMatrix)
+        )
+        return counts
+
+    def count_columns(self, keys: Sequence[str | pl.Expr], **predictions: Any) -> am.Counts:
+        s = self.settings
+        self.models.check()
+        return am.count(
+            self.rows,
+            by=keys,
+            labels=self.labels,
+            costs=self.costs,
+            **predictions,
+            **s.given("truth", "weight", "stake", "cluster", "count", "task", "threshold"),
+        )
+
+    def judge(self, counts: am.Counts, reference: am.Counts | None) -> am.GateResult:
+        s = self.settings
+        assert self.rules
+        if not self.keys and not self.holds_counts and self.rules.need_segments:
+            raise AggMetricsError("`each_segment` needs segments, and none were given with `by`.")
+        time = s.time if s.time in counts.keys else None
+        options = s.given("undefined", "seed")
+        return am.gate(
+            counts,
+            self.rules,
+            baseline=reference,
+            by=self.keys,
+            time=time,
+            costs=self.costs,
+            **options,
+        )
+
+    def fit(self, **goal: Any) -> am.Policy:
+        """The policy for the model's probabilities or score, priced against its predictions."""
+        s = self.settings
+        if self.holds_counts:
+            raise AggMetricsError("A policy is fitted to the logs, and these are stored counts.")
+        self.models.check()
+        return am.fit_policy(
+            self.rows,
+            **self.models.scores,
+            baseline=s.pred,
+            labels=self.labels,
+            costs=self.costs,
+            **goal,
+            **s.given("truth", "weight", "stake", "cluster", "seed"),
+        )
+
+    def time_of(self, counts: am.Counts) -> str | None:
+        """The key that is the time: as named, or else the only one that has such a dtype."""
+        if self.settings.time in counts.keys:
+            return self.settings.time
+        schema = counts.segments().schema
+        times = [key for key in counts.keys if schema[key] in (pl.Date, pl.Datetime)]
+        return times[0] if len(times) == 1 else None
+
+    def _with_period(self, keys: Sequence[str]) -> list[str | pl.Expr]:
+        s = self.settings
+        return [am.period(key, s.every) if key == s.time else key for key in keys]
+
+    def _stored(self, keys: Sequence[str]) -> am.Counts:
+        s = self.settings
+        counts = self.log if isinstance(self.log, am.Counts) else am.Counts.read_parquet(self.log)
+        if s.decide or (s.baseline and "with a baseline" not in counts.traits):
+            raise AggMetricsError(
+                "Stored counts hold one model's predictions, so `baseline` and `decide` need the "
+                "logs. To compare two files of counts, use `reference`."
+            )
+        if (unusable := s.given("policy", "truth_from", "model_column")) and not self.is_reference:
+            raise AggMetricsError(
+                f"`{next(iter(unusable))}` needs the logs, and these are stored counts."
+            )
+        for option, asked, trait in (
+            ("`weight`", s.weight, "weighted"),
+            ("`stake`", s.stake, "with stakes"),
+            ("`cluster`", s.cluster, "clustered"),
+            ("`task='multilabel'`", s.task == "multilabel", "multilabel"),
+        ):
+            if asked and trait not in counts.traits:
+                raise AggMetricsError(
+                    f"These counts were stored without {option}; count the logs again."
+                )
+        if isinstance(s.labels, str):  # stored text stays text, even where it spells numbers
+            is_text = any(isinstance(label, str) for label in counts.labels)
+            counts = counts.with_labels(spelled_labels(s.labels, as_text=is_text))
+        elif s.labels is not None:
+            counts = counts.with_labels(s.labels)
+        if not (s.by or s.total):
+            keys = list(dict.fromkeys([*counts.keys, *keys]))
+        return counts.rollup(self._with_period(keys) if s.every else keys)
+
+
+def _is_path(given: object) -> TypeGuard[str]:
+    return isinstance(given, str | os.PathLike)
+
+
+def _check_spellings(counts: am.Counts, *, declared: bool) -> None:
+    """`High` beside `high` is more often a slip than two things."""
+    if not declared and alike_spellings(counts.labels) and counts.scale() is None:
+        check_spelling(counts.labels, "The data")
+    for keys in counts.segments().select(counts.keys):
+        if keys.dtype == pl.String and (pair := alike_spellings(keys.unique(maintain_order=True))):
+            warn(f"{pair[0]!r} and {pair[1]!r} are separate segments of {keys.name!r}.")

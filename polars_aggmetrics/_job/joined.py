@@ -1,0 +1,141 @@
+"""One row per request, from a log with a row per model and from truths that arrive apart."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+import polars_aggmetrics as am
+
+from .._definitions.errors import AggMetricsError, warn
+from .._definitions.wording import first_line, nearest, preview
+from .._io.paths import READ_ERRORS
+from .settings import Settings
+
+_MARK = "_polars_aggmetrics_mark"
+
+
+def scanned(source: Any, kinds: Mapping[str, Any], labels: Sequence[Any] | None) -> pl.LazyFrame:
+    """Those columns of a log or of a Polars frame."""
+    if isinstance(source, am.Log):
+        return source.scan(kinds, labels=labels)
+    names = columns_of(source)
+    if missing := [name for name in kinds if name not in names]:
+        raise AggMetricsError(f"There is no column {missing[0]!r}.{nearest(missing[0], names)}")
+    return _lazy(source).select(*kinds)
+
+
+def columns_of(source: Any) -> Sequence[str]:
+    return source.columns if isinstance(source, am.Log) else _lazy(source).collect_schema().names()
+
+
+def _lazy(table: Any) -> pl.LazyFrame:
+    return table if isinstance(table, pl.LazyFrame) else pl.DataFrame(table).lazy()
+
+
+def candidate_in(rows: pl.LazyFrame, s: Settings) -> str:
+    """As named, or else the only model that is not the baseline."""
+    assert s.model_column
+    names = rows.select(pl.col(s.model_column).cast(pl.String).unique().drop_nulls().sort())
+    models = names.collect().to_series().to_list()
+    possible = (
+        [str(s.candidate)]
+        if s.candidate is not None
+        else [each for each in models if each != str(s.baseline)]
+    )
+    if len(possible) != 1 or possible[0] not in models:
+        raise AggMetricsError(f"Name one of the models {preview(models)} with `candidate`.")
+    return possible[0]
+
+
+class Joined:
+    """The rows, joined once and kept in a temporary file for all the passes that follow.
+
+    Attributes:
+        path: That file.
+        candidate: The name of the model that is scored, if the log names models.
+        note: How many truths matched nothing, if they came apart.
+    """
+
+    def __init__(
+        self,
+        s: Settings,
+        predictions: Any,
+        truths: Any,
+        kinds: Mapping[str, str],
+        outputs: Sequence[str],
+        labels: Sequence[Any] | None,
+    ) -> None:
+        self._settings, self._on = s, s.on or []
+        self._folder = tempfile.TemporaryDirectory(prefix="polars-aggmetrics-")
+        self.path = Path(self._folder.name) / "rows.parquet"
+        self.candidate: str | None = None
+        self.note: str | None = None
+        ids, theirs = dict.fromkeys(self._on, "id"), {}
+        if truths is not None:
+            only_there = set(columns_of(truths)) - set(columns_of(predictions))
+            theirs = {
+                name: kind for name, kind in kinds.items() if name == s.truth or name in only_there
+            }
+        ours = {name: kind for name, kind in kinds.items() if name not in theirs}
+        try:
+            rows = every_row = scanned(predictions, ours | ids, labels)
+            if s.model_column:
+                rows = self._of_models(rows, outputs)
+            if truths is not None:
+                arrival = {s.arrived: "unknown"} if s.arrived else {}
+                known = scanned(truths, arrival | theirs | ids, labels)
+                rows = am.join_truth(rows, known, on=self._on, **s.given("arrived", "as_of"))
+            rows.sink_parquet(self.path, compression="lz4")
+            if truths is not None:
+                self.note = self._matches(every_row, known)
+                self._warn_of_repeats([name for name in s.by or () if name in ours])
+        except READ_ERRORS as error:
+            raise AggMetricsError(f"The logs could not be joined: {first_line(error)}") from error
+
+    def _of_models(self, rows: pl.LazyFrame, outputs: Sequence[str]) -> pl.LazyFrame:
+        s = self._settings
+        assert s.model_column
+        self.candidate = candidate_in(rows, s)
+        if s.baseline is None:
+            return rows.filter(pl.col(s.model_column).cast(pl.String) == self.candidate)
+        names = {"model": s.model_column, "baseline": s.baseline, "candidate": self.candidate}
+        if s.truth not in rows.collect_schema():
+            return am.pair_models(rows, on=self._on, outputs=outputs, **names)
+        assert s.truth
+        paired = am.pair_models(rows, on=self._on, outputs=[*outputs, s.truth], **names)
+        truth, other = pl.col(s.truth), pl.col(f"baseline_{s.truth}")
+        if (differing := paired.filter(truth != other).select(self._on).head(1).collect()).height:
+            raise AggMetricsError(
+                f"The two models' rows differ in {s.truth!r} for {differing.row(0, named=True)}."
+            )
+        return paired.with_columns(truth.fill_null(other))
+
+    def _matches(self, predictions: pl.LazyFrame, truths: pl.LazyFrame) -> str:
+        requests = (
+            predictions.select(self._on).unique().collect().with_columns(pl.lit(True).alias(_MARK))
+        )
+        found = am.join_truth(truths.select(self._on), requests, on=self._on)
+        unmatched, every = found.select(pl.col(_MARK).null_count(), pl.len()).collect().row(0)
+        return f"{unmatched:,} of {every:,} labels matched no prediction."
+
+    def _warn_of_repeats(self, keys: Sequence[str]) -> None:
+        rows = pl.scan_parquet(self.path, glob=False)
+        named = (
+            rows.drop_nulls(self._on)
+            .select(pl.struct(*dict.fromkeys([*self._on, *keys])).hash())
+            .collect()
+            .to_series()
+        )
+        if nameless := rows.select(pl.len()).collect().item() - len(named):
+            warn(f"{nameless:,} predictions have no {' or '.join(self._on)}, so they get no truth.")
+        if repeats := len(named) - named.sort().n_unique():
+            warn(
+                f"{repeats:,} predictions repeat another's {' and '.join(self._on)}, and each is "
+                f"scored. If "
+                "they are of several models, name `model_column`."
+            )

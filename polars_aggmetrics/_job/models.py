@@ -1,0 +1,126 @@
+"""Which columns hold the candidate's output, and which the baseline's."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+import polars_aggmetrics as am
+
+from .._definitions.errors import AggMetricsError
+from .settings import Settings
+
+
+@dataclass(frozen=True)
+class Models:
+    """The models of a job.
+
+    Attributes:
+        settings: The options.
+        policy: What decides for the candidate, if anything does.
+        needs: What the metrics need beyond predicted labels.
+        against_today: Whether the decisions without the policy are the baseline, if none is named.
+    """
+
+    settings: Settings
+    policy: am.Policy | None
+    needs: Collection[str]
+    against_today: bool
+
+    def check(self) -> None:
+        if not self.settings.truth or not self.outputs:
+            raise AggMetricsError("Name the columns with `truth`, and `pred`, `proba` or `score`.")
+
+    @property
+    def scores(self) -> dict[str, Any]:
+        """The keyword `proba` or `score`. Left out, it is what the policy was fitted to."""
+        s, policy = self.settings, self.policy
+        proba = [name.strip() for given in s.proba or [] for name in given.split(",")]
+        found = ({"proba": proba} if proba else {}) | s.given("score")
+        if found or policy is None:
+            return found
+        return (
+            {"proba": list(policy.columns)}
+            if policy.reads == "proba"
+            else {"score": policy.columns[0]}
+        )
+
+    @property
+    def score_columns(self) -> list[str]:
+        return [*self.scores.get("proba", ()), *filter(None, [self.scores.get("score")])]
+
+    @property
+    def outputs(self) -> list[str]:
+        """The candidate's columns."""
+        return list(dict.fromkeys([*filter(None, [self.settings.pred]), *self.score_columns]))
+
+    @property
+    def kinds(self) -> dict[str, str]:
+        """What the text of the truth's and the models' columns is taken for."""
+        s = self.settings
+        label = "label set" if s.task == "multilabel" else "label"
+        own = "number" if self._pred_holds_scores or s.threshold is not None else label
+        baseline = "number" if self._baseline_holds_scores else label
+        kinds = {s.truth: label, s.pred: own, None if s.model_column else s.baseline: baseline}
+        return {name: kind for name, kind in kinds.items() if name} | dict.fromkeys(
+            self.score_columns, "number"
+        )
+
+    @property
+    def _pred_holds_scores(self) -> bool:
+        s = self.settings
+        return bool(self.needs and s.baseline and not (self.scores or s.model_column))
+
+    @property
+    def _baseline_holds_scores(self) -> bool:
+        s = self.settings
+        has_labels = (s.pred and not self._pred_holds_scores) or self.policy
+        return bool(not has_labels and (self.needs or s.score))
+
+    def decisions(self) -> pl.Expr:
+        assert self.policy
+        if self.policy.reads not in self.scores:
+            raise AggMetricsError(f"The policy was fitted to `{self.policy.reads}`; name that.")
+        return self.policy.decide(self.scores[self.policy.reads], self.settings.stake)
+
+    def keywords(self, keep_scores: bool) -> dict[str, Any]:
+        """Those of `am.count`, with bins only if they are needed."""
+        s = self.settings
+        columns = s.given("pred", "decide") | self.scores
+        if self._pred_holds_scores:
+            columns["proba" if "probabilities" in self.needs else "score"] = columns.pop(
+                "pred", None
+            )
+        if s.baseline is not None and s.model_column:
+            columns |= self._paired()
+        elif s.baseline:
+            columns["baseline_scores" if self._baseline_holds_scores else "baseline"] = s.baseline
+        if self.policy:
+            if "baseline" not in columns and (self.against_today or s.baseline is not None):
+                columns["baseline"] = s.pred or self._likeliest(columns.get("baseline_scores"))
+            columns["pred"] = self.decisions()
+        if s.bins is not None or not (self.needs or "score" in columns or keep_scores):
+            columns["bins"] = s.bins or None
+        return columns
+
+    def _paired(self) -> dict[str, Any]:
+        """The baseline's columns, as `am.pair_models` names them."""
+        s, scores = self.settings, [f"baseline_{name}" for name in self.score_columns]
+        columns: dict[str, Any] = {"baseline_scores": scores} if scores else {}
+        return columns | ({"baseline": f"baseline_{s.pred}"} if s.pred else {})
+
+    def _likeliest(self, columns: list[str] | None) -> pl.Expr | None:
+        assert self.policy
+        if "proba" not in self.scores:
+            if columns:
+                raise AggMetricsError("Name the baseline's decisions with `pred`.")
+            return None
+        return am.argmax(as_one(columns or self.score_columns), self.policy.labels)
+
+
+def as_one(columns: list[str]) -> pl.Expr:
+    """Probabilities in one column, or in a column per label."""
+    return pl.col(columns[0]) if len(columns) == 1 else pl.struct(columns)

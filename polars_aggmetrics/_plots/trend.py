@@ -1,0 +1,124 @@
+"""A metric through time."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from .._analysis.monitoring.periods import check_time, without_lone_clusters
+from .._counts.count_table import CountTable
+from .._counts.pooling import baseline_only, candidate_only, rollup
+from .._counts.scoring.scorecard import Scorecard
+from .._definitions.arguments import check_columns
+from .._definitions.costs import Costs
+from .._definitions.errors import AggMetricsError
+from .._definitions.extras import require
+from .._definitions.names import MetricSpec
+from .._io.display import segment_names, shown
+from .charts import GREY, MOST_PERIODS, SIZE, scored
+from .curves import line_colours
+
+if TYPE_CHECKING:
+    import altair as alt
+else:
+    alt = require("altair", "plot")
+
+_RED, _MOST_DOTS = "#C1121F", 60
+
+
+def over_time(
+    table: CountTable,
+    key: str,
+    by: Sequence[str],
+    metric: MetricSpec,
+    costs: Costs | None,
+    ci: float | None,
+    seed: int,
+    status: pl.DataFrame | None,
+    models: tuple[str, str],
+) -> alt.LayerChart:
+    check_time(table, key)
+    periods = without_lone_clusters(rollup(table, [*by, key]))
+    if (size := periods.segments[key].n_unique()) > MOST_PERIODS:
+        raise AggMetricsError(
+            f"{key!r} has {size:,} periods; a chart shows up to {MOST_PERIODS:,}."
+        )
+    card, paired = Scorecard.of(candidate_only(periods), [metric], costs), table.state.paired
+    name = card.metrics[0].name
+    rows = _line(card, key, ci, seed, models[1] if paired else None)
+    if status is not None:
+        rows = rows.with_columns(_status(card.table, status))
+    if paired and (
+        card.metrics[0].needs == "confusion" or (table.state.scores and table.state.scores.paired)
+    ):
+        before = Scorecard.of(baseline_only(periods), [metric], costs)
+        rows = pl.concat([rows, _line(before, key, None, seed, models[0])], how="diagonal")
+    rows = rows.drop_nulls("time")
+
+    scale = alt.Scale(zero=False)
+    if rows.schema["time"].is_numeric():
+        x = alt.X("time:Q", title=key, scale=scale)
+    else:
+        x = alt.X("time:T", title=key, scale=alt.Scale(type="utc"))
+    base, y = alt.Chart(rows).encode(x), alt.Y("value:Q", title=name, scale=scale)
+    colour = line_colours(rows["line"])
+    layers: list[Any] = [
+        base.mark_area(opacity=0.2).encode(
+            alt.Y("low:Q", title=name, scale=scale), colour, y2="high:Q"
+        ),
+        base.mark_line(point=size <= _MOST_DOTS, strokeWidth=1.5).encode(
+            y, colour, tooltip=["line:N", "n:Q", "value:Q"]
+        ),
+    ]
+    if status is not None:
+        layers += _marks(base, y, rows["status"])
+    return alt.LayerChart(layer=layers, title=f"{name} over time", **SIZE)
+
+
+def _line(
+    card: Scorecard, key: str, ci: float | None, seed: int, model: str | None
+) -> pl.DataFrame:
+    segments = card.table.segments.select(card.table.keys)
+    time, others = segments[key], segments.drop(key)
+    if not time.dtype.is_numeric():  # the clock time as UTC, so that every browser shows that day
+        time = time.cast(pl.Datetime) if time.dtype == pl.Date else time
+        time = time.dt.strftime("%Y-%m-%dT%H:%M:%SZ")
+    names = segment_names(others, named=False) if others.width else [""] * len(time)
+    if model is not None:
+        names = [", ".join(filter(None, [each, shown(model)])) for each in names]
+    return scored(card, ci, seed).with_columns(time=time, line=pl.Series(names, dtype=pl.String))
+
+
+def _status(table: CountTable, status: pl.DataFrame) -> pl.Series:
+    check_columns([*table.keys, "status"], status.columns)
+    if status.select(table.keys).is_duplicated().any():
+        raise AggMetricsError(
+            f"`status` must have one row for each of {list(table.keys)}; monitor counts with just "
+            f"those keys."
+        )
+    found = table.segments.join(status, table.keys, "left", nulls_equal=True, maintain_order="left")
+    return found["status"].cast(pl.String)
+
+
+def _marks(base: alt.Chart, y: alt.Y, status: pl.Series) -> list[Any]:
+    """Shape tells the two kinds apart, so that they survive printing in grey."""
+    kinds = {"alarm": ("triangle-up", _RED, _RED), "incomplete": ("circle", "white", GREY)}
+    present = {kind: look for kind, look in kinds.items() if kind in status}
+    if not present:
+        return []
+    legend = alt.Legend(title=None, orient="bottom")
+    shapes, fills, strokes = (
+        alt.Scale(domain=list(present), range=list(each))
+        for each in zip(*present.values(), strict=True)
+    )
+    marks = base.transform_filter(alt.FieldOneOfPredicate(field="status", oneOf=list(present)))
+    return [
+        marks.mark_point(size=55, opacity=1, strokeWidth=1.5).encode(
+            y,
+            alt.Shape("status:N", scale=shapes, legend=legend),
+            alt.Fill("status:N", scale=fills, legend=legend),
+            alt.Stroke("status:N", scale=strokes, legend=legend),
+        )
+    ]

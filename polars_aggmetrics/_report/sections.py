@@ -1,0 +1,207 @@
+"""What follows the first screen."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import polars as pl
+
+import polars_aggmetrics as am
+
+from .._io.display import segment_names, shown
+from .blocks import Cell, Section
+from .segments import estimate, segments
+from .study import Study
+from .words import Words, capital, metric_words, number
+
+_MOST_PERIODS, _MOST_SMALL_TRENDS = 400, 3
+_MOST_DRAWN_CLASSES, _MOST_CURVES, _LONGEST_OPEN_TABLE = 30, 12, 12
+
+
+def sections(study: Study) -> Iterator[Section]:
+    if study.time and study.watched[()].height:
+        yield _trend(study, study.time)
+    if study.keys:
+        yield segments(study)
+    if study.predicts:
+        yield _decisions(study) if study.of_actions else _grades(study)
+    if len(study.total.labels) <= _MOST_CURVES and study.probabilities:
+        yield _calibration(study, study.probabilities)
+    yield _diagnostics(study)
+    yield _details(study)
+
+
+def _trend(study: Study, time: str) -> Section:
+    words, periods = Words(study), study.watched[()]
+    note = f"The band is each {words.period}'s likely range. Incomplete {words.period}s lack many of their labels, and are not judged."
+    section = Section(
+        "Trend", [note + f" The last {_MOST_PERIODS} are drawn." * (periods.height > _MOST_PERIODS)]
+    )
+    recent = pl.col(time) >= periods[time].tail(_MOST_PERIODS)[0]
+    options = {
+        name: study.options[name] for name in ("costs", "ci", "seed") if name in study.options
+    }
+
+    def chart(counts: am.Counts, status: pl.DataFrame) -> Any:
+        plot = counts.filter(recent).plot
+        drawn = plot.over_time(time, study.lead, status=status, models=words.models, **options)
+        for layer in drawn.layer:  # the caption says it, in plainer words
+            layer.encoding.x["title"] = layer.encoding.y["title"] = None
+        return drawn
+
+    section.chart(
+        chart(study.counts.rollup(time), periods),
+        f"{capital(words.lead)}, by {words.period}",
+        wide=True,
+    )
+    alarming = [row["segment"] for row in study.alarms if row["segment"] != "overall"][
+        :_MOST_SMALL_TRENDS
+    ]
+    for keys in study.levels if alarming else ():
+        status = study.watched[tuple(keys)]
+        values = status.select(keys).unique(maintain_order=True)
+        for name, row in zip(segment_names(values), values.to_dicts(), strict=True):
+            if name in alarming:
+                own = pl.all_horizontal(pl.col(key).eq_missing(value) for key, value in row.items())
+                section.chart(
+                    chart(study.counts.rollup(*keys, time).filter(own), status.filter(own)), name
+                )
+    return section
+
+
+def _decisions(study: Study) -> Section:
+    section = Section(
+        "Decisions", ["How often each action was taken, by what turned out to be true."]
+    )
+    cells = study.total.confusion()
+    truths = set(cells.filter(pl.col("count") > 0)["truth"])
+    actions = set(cells.filter(pl.col("count") > 0)["pred"])
+    rows = [
+        {"Truth ": shown(str(truth))}
+        | {shown(str(action)): _size(count) for _, action, count in own.rows() if action in actions}
+        for (truth,), own in cells.group_by("truth", maintain_order=True)
+        if truth in truths
+    ]
+    section.table(rows, "Every class" if len(rows) > _LONGEST_OPEN_TABLE else None)
+    return section
+
+
+def _size(count: float) -> str:
+    return f"{count:,}" if isinstance(count, int) else number(count)
+
+
+def _grades(study: Study) -> Section:
+    total, measures = study.total, ["recall", "precision"]
+    if study.ordered:
+        section = Section(
+            "Thresholds",
+            ["Of the rows that were truly above a grade, how many did the model put above it?"],
+        )
+        parts, first = total.per_threshold(measures), "Above"
+    else:
+        section = Section(
+            "Classes",
+            ["The labels have no declared order, so each class is scored against the rest."],
+        )
+        parts, first = total.per_class(measures), "Class"
+    rows = [
+        {
+            first: shown(str(label)),
+            "Share caught": number(recall, "recall"),
+            "Caught": _size(tp),
+            "Missed": _size(fn),
+            "Wrongly flagged": _size(fp),
+            "Flags that were right": number(precision, "precision"),
+        }
+        for label, tp, fp, fn, _, recall, precision in parts.rows()
+    ]
+    section.table(rows, "Every class" if len(rows) > _LONGEST_OPEN_TABLE else None)
+    if parts.height <= _MOST_DRAWN_CLASSES:
+        section.chart(total.plot.confusion(), "What each true class was taken for")
+        section.chart(total.plot.grades(), "How often each is true, and predicted")
+        if study.ordered:
+            section.chart(total.plot.error_distance(), "How far off")
+    return section
+
+
+def _calibration(study: Study, counts: am.Counts) -> Section:
+    note = "Can the probabilities be believed? On the diagonal, things happen as often as the model says; above it, more often."
+    section = Section("Calibration", [note])
+    section.chart(counts.plot.reliability(), "What happened, against what was said")
+    return section
+
+
+def _diagnostics(study: Study) -> Section:
+    """One row per kind of finding: its first case, and how many segments have it."""
+    kinds = study.diagnostics.group_by("severity", "code", maintain_order=True).agg(
+        pl.first("segment"), pl.first("message"), places=pl.n_unique("segment")
+    )
+    section = Section(
+        "Diagnostics",
+        ["Reasons to doubt the figures above." if kinds.height else "Nothing to report."],
+    )
+    for severity, fold in (("warning", None), ("info", "Lesser notes")):
+        rows = [
+            {
+                "Finding": capital(code.replace("_", " ")),
+                "Where": segment + f" and {places - 1:,} more" * (places > 1),
+                "Detail": shown(message),
+            }
+            for _, code, segment, message, places in kinds.filter(severity=severity).rows()
+        ]
+        section.table(rows, fold, ["Where", "Detail"])
+    return section
+
+
+def _details(study: Study) -> Section:
+    section, words = Section("Details", []), Words(study)
+    compared = (
+        {}
+        if study.comparison is None or study.unequally_labelled
+        else {row["metric"]: row for row in study.comparison.to_dicts()}
+    )
+    rows: list[dict[str, Cell | str]] = []
+    for metric in study.metrics:
+        rows.append(
+            {"Metric": capital(metric_words(metric)), "Value": estimate(study.overall, metric)}
+        )
+        if row := compared.get(metric):
+            low, high = (number(row[end], metric) for end in ("low", "high"))
+            rows[-1] |= {
+                f"With {words.models[0]}": number(row["baseline"], metric),
+                "Change": Cell(number(row["difference"], metric), f"{low} to {high}"),
+                "Verdict": Cell(
+                    {"better": "really better", "worse": "really worse"}.get(
+                        row["verdict"], "could be chance"
+                    ),
+                    alert=row["verdict"] == "worse",
+                ),
+            }
+    section.table(rows, "Every metric")
+    if study.gate is not None and not isinstance(study.gate, str):
+        checks = study.gate.checks.sort(
+            pl.col("status").is_in(["pass", "skipped"]), maintain_order=True
+        )
+        rows = [
+            {
+                "Rule": rule,
+                "Where": segment,
+                "Verdict": Cell(status, alert=status == "fail"),
+                "Detail": detail,
+            }
+            for rule, segment, status, detail, *_ in checks.rows()
+        ]
+        section.table(rows, "Every check of the rules", ["Where", "Detail"])
+    if study.time:
+        rows = [
+            {
+                capital(words.period): capital(words.when(row[study.time])),
+                capital(words.lead): number(row["value"], study.lead),
+                "Labelled rows": f"{row['n']:,}",
+                "Status": Cell(row["status"], row["note"] or "", row["status"] == "alarm"),
+            }
+            for row in study.watched[()].reverse().to_dicts()
+        ]
+        section.table(rows, f"Every {words.period}, the latest first")
+    return section

@@ -1,0 +1,161 @@
+"""Numbers, metrics, periods and prices as a manager would say them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date, datetime
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+import polars_aggmetrics as am
+
+from .._io.display import printable, shown
+from .study import Study
+
+_METRICS = {
+    "mean_cost": "cost per row",
+    "cost": "total cost",
+    "cost_per_stake": "cost per unit of stake",
+    "mae": "mean error in steps",
+    "macro_f1": "F1, averaged over classes",
+    "over_rate": "share graded too high",
+    "under_rate": "share graded too low",
+}
+_PERIODS = {"1d": "day", "1w": "week", "7d": "week", "1mo": "month", "1h": "hour", "1q": "quarter"}
+
+
+def metric_words(metric: str) -> str:
+    head, bracket, label = metric.partition("[")
+    return _METRICS.get(metric, printable(head.replace("_", " ") + bracket + label))
+
+
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def number(value: float | None, metric: str = "") -> str:
+    if value is None:
+        return "undefined"
+    if re.search(r"accuracy|_rate$|recall|^precision|specificity", metric):
+        return f"{value:.1%}"
+    if abs(value) >= 100:
+        return f"{value:,.{0 if abs(value) >= 1000 else 1}f}"
+    return np.format_float_positional(value, 3, fractional=False, trim="-")
+
+
+def change(before: float | None, after: float | None) -> str:
+    """Such as `up 39%`; empty if there is no such share."""
+    if not before or after is None or before < 0:
+        return ""
+    share = abs(after / before - 1)
+    return f"{'up' if after > before else 'down'} {share:.{0 if share >= 0.1 else 1}%}"
+
+
+def moved(before: float | None, after: float | None, metric: str) -> str:
+    relative = "" if number(1, metric).endswith("%") or before == after else change(before, after)
+    return f"from {number(before, metric)} to {number(after, metric)}" + (
+        f" ({relative})" if relative else ""
+    )
+
+
+def counted(size: int, thing: str) -> str:
+    return f"{size:,} {thing}{'s' * (size != 1)}"
+
+
+def some(names: Sequence[str], most: int = 3) -> str:
+    return "; ".join(names[:most]) + (
+        f" and {len(names) - most:,} more" if len(names) > most else ""
+    )
+
+
+@dataclass(frozen=True)
+class Words:
+    """The words that depend on a study."""
+
+    study: Study
+
+    def amount(self, value: float | None, metric: str = "cost") -> str:
+        """With the unit, if it is a cost."""
+        unit = self.study.job.settings.unit if metric in ("cost", "mean_cost") else None
+        return number(value, metric) + (f" {printable(unit)}" if unit else "")
+
+    @property
+    def lead(self) -> str:
+        return metric_words(self.study.lead)
+
+    @property
+    def period(self) -> str:
+        s, study = self.study.job.settings, self.study
+        by_day = (
+            s.time
+            and not study.job.holds_counts
+            and study.counts.segments().schema.get(s.time) == pl.Date
+        )
+        return _PERIODS.get(s.every or ("1d" if by_day else ""), "period")
+
+    def when(self, time: Any) -> str:
+        if not isinstance(time, date):
+            return f"{self.study.time} {time}"
+        day = f"{time.day} {time:%b %Y}" + (f" {time:%H:%M}" if isinstance(time, datetime) else "")
+        return f"the {self.period} of {day}" if self.period in ("week", "month", "quarter") else day
+
+    @property
+    def models(self) -> tuple[str, str]:
+        """The baseline's name and the candidate's."""
+        job = self.study.job
+        s, joined = job.settings, job.joined
+        own = (joined and joined.candidate) or s.pred or s.score or "the model"
+        other = "the reference" if job.reference else str(s.baseline or "the baseline")
+        if job.policy:
+            return printable(
+                own if s.baseline is None and not job.reference else other
+            ), "the policy"
+        return printable(other), printable(own)
+
+    @property
+    def prices(self) -> str:
+        costs, stake = self.study.costs, self.study.job.settings.stake
+        staked = "with stakes" in self.study.counts.traits
+        times = f", times the row's {printable(stake or 'stake')}" if staked else ""
+        if not isinstance(costs, am.CostMatrix | am.StepCosts):
+            return "As given, by position."
+        if steps := _as_steps(costs):
+            return f"Each step too high costs {self.amount(steps.over)} and each step too low {self.amount(steps.under)}{times}."
+        assert isinstance(costs, am.CostMatrix)
+        prices, dearest = costs.to_numpy(), []
+        for place in np.argsort(-prices, axis=None, kind="stable")[:3]:
+            truth, action = divmod(int(place), prices.shape[1])
+            if prices[truth, action] > 0:
+                dearest.append(
+                    f"“{shown(str(costs.actions[action]))}” when it is "
+                    f"“{shown(str(costs.labels[truth]))}” costs "
+                    f"{self.amount(prices[truth, action])}"
+                )
+        rest = " Other outcomes cost no more." if (prices > 0).sum() > len(dearest) else ""
+        fees = (
+            f" Fixed costs of up to {self.amount(costs.fixed.max())} are added."
+            if costs.fixed.any()
+            else ""
+        )
+        return (
+            ("; ".join(dearest) + f"{times}." if dearest else "No outcome has a price above 0.")
+            + rest
+            + fees
+        )
+
+
+def _as_steps(costs: am.CostMatrix | am.StepCosts) -> am.StepCosts | None:
+    if isinstance(costs, am.StepCosts):
+        return costs
+    prices = costs.to_numpy()
+    if costs.labels != costs.actions or len(prices) < 3 or costs.fixed.any():
+        return None
+    over, under = float(prices[0, 1]), float(prices[1, 0])
+    same = np.allclose(
+        prices, am.CostMatrix.asymmetric(costs.labels, over=over, under=under).to_numpy()
+    )
+    return am.StepCosts(over=over, under=under) if same else None

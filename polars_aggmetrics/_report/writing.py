@@ -1,0 +1,85 @@
+"""`am.report`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from datetime import date
+from typing import TYPE_CHECKING, Any
+
+from .._definitions.errors import AggMetricsError
+from .._io.atomic import replacing
+from .._io.paths import PathLike
+from .._job.job import Job
+from .._job.settings import settings_from
+from .page import render
+
+if TYPE_CHECKING:
+    import polars_aggmetrics as am
+
+
+def report(
+    source: Any,
+    output: PathLike,
+    *,
+    truth: str | None = None,
+    pred: str | None = None,
+    proba: str | Sequence[str] | None = None,
+    score: str | None = None,
+    baseline: str | None = None,
+    reference: Any = None,
+    by: str | Sequence[str] | None = None,
+    time: str | None = None,
+    every: str | None = None,
+    total: bool | None = None,
+    weight: str | None = None,
+    stake: str | None = None,
+    cluster: str | None = None,
+    count: str | None = None,
+    truth_from: Any = None,
+    on: str | Sequence[str] | None = None,
+    arrived: str | None = None,
+    as_of: date | str | float | None = None,
+    model_column: str | None = None,
+    candidate: str | None = None,
+    labels: Sequence[Any] | None = None,
+    costs: am.CostMatrix | am.StepCosts | PathLike | None = None,
+    over: float | None = None,
+    under: float | None = None,
+    unit: str | None = None,
+    decide: bool | None = None,
+    policy: am.Policy | PathLike | None = None,
+    rules: Any = None,
+    metric: str | Sequence[str] | None = None,
+    history: int | None = None,
+    bins: int | None = None,
+    undefined: str | None = None,
+    ci: float | None = None,
+    seed: int | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    title: str | None = None,
+    verbose: bool | None = None,
+    config: PathLike | None = None,
+) -> None:
+    """Write the page of the `report` command. Needs the `plot` extra.
+
+    Each keyword is that command's option of the same name, and `config` is its file of them. Where
+    the command takes a file, Python may also pass what the file would hold.
+
+    Args:
+        source: `Counts`, or anything that `am.count` takes; None for the config file's `inputs`.
+        output: The HTML file. A write that fails leaves the old one whole.
+    """
+    options = dict(locals())
+    options["inputs"], options["output"] = options.pop("source"), os.fspath(output)
+    for name in _COLUMNS:
+        given = options[name] if isinstance(options[name], list | tuple) else [options[name]]
+        if not all(isinstance(each, str | None) for each in given):
+            raise AggMetricsError(f"In a report, `{name}` takes the names of columns.")
+    page = render(Job(settings_from(options), compares=True))
+    with replacing(output) as draft:
+        draft.write_bytes(page.encode())
+
+
+_COLUMNS = ("truth", "pred", "proba", "score", "by", "time", "weight", "stake", "cluster", "count")
