@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from polars_aggmetrics._io.periods import period
-
 from .._counts.counting import count_source
 from .._counts.request import By, Proba, Request, as_keys, prediction_keywords
 from .._definitions.arguments import listed
@@ -18,6 +16,7 @@ from .._gate.judging import judge
 from .._gate.result import GateResult
 from .._gate.rules import Rules, RuleSource
 from .._io.paths import StorageOptions
+from .._io.periods import period
 from .counts import Counts, candidate_of, table_of
 
 

@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from polars_aggmetrics._counts.pooling import candidate_only
-from polars_aggmetrics._definitions.arguments import listed
-
 from .._counts.count_table import CountTable
+from .._counts.pooling import candidate_only
 from .._counts.request import By
+from .._definitions.arguments import listed
 from .._definitions.costs import Costs
 from .._definitions.measures import Measure
 from .._definitions.names import MetricSpec

@@ -236,7 +236,7 @@ def decide(job: Job) -> None:
     decisions = (
         job.models.decisions()
         if job.policy
-        else am.decide(as_one(columns), job.costs, labels, stake=s.stake)
+        else am.decide(as_one(columns), job.costs, labels=labels, stake=s.stake)
     )
     with _working(job):
         write_rows(rows.with_columns(decision=decisions), form, s.output)

@@ -11,11 +11,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from polars_aggmetrics._counts.state import ROW_NUMBER
-from polars_aggmetrics._io.sources import Source
-
+from .._counts.state import ROW_NUMBER
 from .._definitions.errors import AggMetricsError
 from .._expressions.planning import Column
+from .._io.sources import Source
 from .request import Request
 from .state import BLOCK
 from .summing import resolve

@@ -6,14 +6,13 @@ from typing import Any
 
 import polars as pl
 
-from polars_aggmetrics._counts.blocks import with_row_numbers
-
+from .._counts.blocks import with_row_numbers
 from .._definitions.errors import warn
 from .._io.log import open_source
 from .._io.paths import StorageOptions
 from .._io.sources import Source
+from .binning import with_histograms
 from .count_table import CountTable
-from .histograms.filling import with_histograms
 from .multilabel import count_label_sets
 from .on_dask import count_on_dask
 from .predicting import with_predictions

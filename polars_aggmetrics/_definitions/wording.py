@@ -33,3 +33,7 @@ def brief(value: object) -> str:
         return "a number of too many digits"
     text = repr(value)
     return text if len(text) <= 200 else f"{text[:200]}..."
+
+
+def counted(size: int, thing: str) -> str:
+    return f"{size:,} {thing}{'s' * (size != 1)}"

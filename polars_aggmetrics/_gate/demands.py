@@ -10,10 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from polars_aggmetrics._analysis.monitoring.monitor import USUAL_REFERENCE, monitor
-
 from .._analysis import comparison
 from .._analysis.diagnostics.diagnose import findings
+from .._analysis.monitoring.monitor import USUAL_REFERENCE, monitor
 from .._analysis.uncertainty.intervals import spreads
 from .._analysis.uncertainty.spread import Spread
 from .._counts.count_table import CountTable

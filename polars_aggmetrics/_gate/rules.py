@@ -11,9 +11,8 @@ from typing import Annotated, Any, TypeAlias
 
 import msgspec
 
-from polars_aggmetrics._analysis.monitoring.monitor import SHORTEST_REFERENCE
-
 from .._analysis.diagnostics.findings import CODES
+from .._analysis.monitoring.monitor import SHORTEST_REFERENCE
 from .._definitions.arguments import as_python, finite_number, listed, one_of, probability
 from .._definitions.errors import AggMetricsError
 from .._definitions.names import MetricSpec, check_names

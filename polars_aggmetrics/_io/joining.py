@@ -9,12 +9,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from polars_aggmetrics._definitions.arguments import finite_number
-from polars_aggmetrics._io.log import is_untyped
-
-from .._definitions.arguments import check_columns, listed, repeated
+from .._definitions.arguments import check_columns, finite_number, listed, repeated
 from .._definitions.errors import AggMetricsError
 from .._definitions.wording import brief, nearest, preview
+from .._io.log import is_untyped
 from .display import segment_names
 from .dtypes import common_dtype, is_text
 from .log import Log, as_log, open_source

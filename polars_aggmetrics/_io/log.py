@@ -14,12 +14,11 @@ from typing import Any, Literal
 
 import polars as pl
 
-from polars_aggmetrics._definitions.labels import Labels, optional_scale
-from polars_aggmetrics._io.wanted import Role
-
 from .._definitions.arguments import listed
 from .._definitions.errors import AggMetricsError, warn
+from .._definitions.labels import Labels, optional_scale
 from .._definitions.wording import preview
+from .._io.wanted import Role
 from .combining import column_names, open_files
 from .descriptions import description_of
 from .display import printable

@@ -8,9 +8,7 @@ from typing import Any, Literal, TypeAlias, get_args
 
 import polars as pl
 
-from polars_aggmetrics._definitions.arguments import one_of
-
-from .._definitions.arguments import check_columns
+from .._definitions.arguments import check_columns, one_of
 from .._definitions.errors import AggMetricsError
 from .._definitions.labels import Scale
 from .._definitions.wording import nearest, preview

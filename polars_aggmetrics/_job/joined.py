@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import shutil
 import tempfile
+import weakref
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -71,8 +73,9 @@ class Joined:
         labels: Sequence[Any] | None,
     ) -> None:
         self._settings, self._on = s, s.on or []
-        self._folder = tempfile.TemporaryDirectory(prefix="polars-aggmetrics-")
-        self.path = Path(self._folder.name) / "rows.parquet"
+        folder = tempfile.mkdtemp(prefix="polars-aggmetrics-")
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        self.path = Path(folder) / "rows.parquet"
         self.candidate: str | None = None
         self.note: str | None = None
         ids, theirs = dict.fromkeys(self._on, "id"), {}
@@ -136,6 +139,5 @@ class Joined:
         if repeats := len(named) - named.sort().n_unique():
             warn(
                 f"{repeats:,} predictions repeat another's {' and '.join(self._on)}, and each is "
-                f"scored. If "
-                "they are of several models, name `model_column`."
+                "scored. If they are of several models, name `model_column`."
             )

@@ -221,8 +221,10 @@ def settings_from(flags: Mapping[str, Any]) -> Settings:
     displaced = {name for flag in given for name in _DISPLACES.get(flag, ())}
     usable = {*flags, *(["inline_rules"] if "rules" in flags else [])} - displaced
     chosen = {name: value for name, value in configured.items() if name in usable} | given
-    alone = {name for name in _REPEATABLE if isinstance(chosen.get(name), str | os.PathLike)}
-    return Settings(**chosen | {name: [chosen[name]] for name in alone})
+    for name in _REPEATABLE:
+        if isinstance(chosen.get(name), str | os.PathLike):
+            chosen[name] = [chosen[name]]
+    return Settings(**chosen)
 
 
 def _configured(path: str) -> dict[str, Any]:

@@ -39,7 +39,8 @@ def line_colours(names: pl.Series) -> alt.Color:
     colours: dict[str, Any] = (
         {"range": _OKABE_ITO} if len(domain) <= len(_OKABE_ITO) else {"scheme": "tableau20"}
     )
-    legend = alt.Legend(title=None, orient="bottom", columns=3) if len(domain) > 1 else None
+    below = alt.Legend(title=None, orient="bottom", columns=3, symbolOpacity=1)
+    legend = below if len(domain) > 1 else None
     return alt.Color("line:N", scale=alt.Scale(domain=domain, **colours), legend=legend)
 
 

@@ -54,7 +54,8 @@ def over_time(
         card.metrics[0].needs == "confusion" or (table.state.scores and table.state.scores.paired)
     ):
         before = Scorecard.of(baseline_only(periods), [metric], costs)
-        rows = pl.concat([rows, _line(before, key, None, seed, models[0])], how="diagonal")
+        old = _line(before, key, None, seed, models[0]).with_columns(is_baseline=True)
+        rows = pl.concat([rows, old], how="diagonal")
     rows = rows.drop_nulls("time")
 
     scale = alt.Scale(zero=False)
@@ -64,12 +65,13 @@ def over_time(
         x = alt.X("time:T", title=key, scale=alt.Scale(type="utc"))
     base, y = alt.Chart(rows).encode(x), alt.Y("value:Q", title=name, scale=scale)
     colour = line_colours(rows["line"])
+    width = alt.when(alt.datum.is_baseline).then(alt.value(0.8)).otherwise(alt.value(1.8))
     layers: list[Any] = [
         base.mark_area(opacity=0.2).encode(
             alt.Y("low:Q", title=name, scale=scale), colour, y2="high:Q"
         ),
-        base.mark_line(point=size <= _MOST_DOTS, strokeWidth=1.5).encode(
-            y, colour, tooltip=["line:N", "n:Q", "value:Q"]
+        base.mark_line(point=size <= _MOST_DOTS).encode(
+            y, colour, strokeWidth=width, tooltip=["line:N", "n:Q", "value:Q"]
         ),
     ]
     if status is not None:

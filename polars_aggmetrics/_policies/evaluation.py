@@ -8,12 +8,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from polars_aggmetrics._counts.pooling import keep_numbered
-
 from .._analysis import comparison
 from .._analysis.uncertainty.intervals import intervals
 from .._counts.counting import count_rows
-from .._counts.pooling import candidate_only
+from .._counts.pooling import candidate_only, keep_numbered
 from .._counts.request import Request
 from .._counts.scoring.scorecard import Scorecard, nullable
 from .._counts.state import BASELINE, PRED, TRUTH

@@ -9,14 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from polars_aggmetrics._counts.state import ROW_NUMBER
-
+from .._counts.binning import Filler, keys_in_pieces
 from .._counts.blocks import blocks_of
-from .._counts.histograms.filling import Filler, keys_in_pieces
 from .._counts.histograms.fitting import Bins
 from .._counts.histograms.keys import middles
 from .._counts.request import Request
-from .._counts.state import BLOCK, BLOCKS, PRED, STAKE, TRUTH, WEIGHT
+from .._counts.state import BLOCK, BLOCKS, PRED, ROW_NUMBER, STAKE, TRUTH, WEIGHT
 from .._counts.summing import resolve
 from .._definitions.arrays import Floats, Ints
 from .._definitions.errors import AggMetricsError

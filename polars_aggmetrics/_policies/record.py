@@ -13,8 +13,7 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from polars_aggmetrics._counts.blocks import with_row_numbers
-
+from .._counts.blocks import with_row_numbers
 from .._counts.counting import count_rows
 from .._counts.predicting import labels_of_probabilities
 from .._counts.request import Request

@@ -8,8 +8,9 @@ from typing import Any, Literal
 
 import polars as pl
 
+from .._definitions.wording import counted
 from .study import Study
-from .words import Words, capital, change, counted, metric_words, moved, number, some
+from .words import Words, capital, change, metric_words, moved, number, some
 
 _FEWEST_ROWS_TO_NAME = 100
 _WELL_LABELLED = 0.9
@@ -207,7 +208,8 @@ def _saving(study: Study, words: Words) -> Answer | None:
             "No",
             ["The predictions already are the decisions of least expected cost."],
         )
-    held_out = f"On rows that it was not fitted to, cost per row goes {moved(today['value'], fitted['value'], 'mean_cost')}"
+    move = moved(today["value"], fitted["value"], "mean_cost")
+    held_out = f"On rows that it was not fitted to, cost per row goes {move}"
     if fitted["gain_low"] is None:
         return Answer(question, "open", "Perhaps" if fitted["gain"] > 0 else "No", [f"{held_out}."])
     if fitted["gain_low"] <= 0:

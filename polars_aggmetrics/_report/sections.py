@@ -34,7 +34,10 @@ def sections(study: Study) -> Iterator[Section]:
 
 def _trend(study: Study, time: str) -> Section:
     words, periods = Words(study), study.watched[()]
-    note = f"The band is each {words.period}'s likely range. Incomplete {words.period}s lack many of their labels, and are not judged."
+    note = (
+        f"The band is each {words.period}'s likely range. Incomplete {words.period}s lack many of "
+        "their labels, and are not judged."
+    )
     section = Section(
         "Trend", [note + f" The last {_MOST_PERIODS} are drawn." * (periods.height > _MOST_PERIODS)]
     )
@@ -126,7 +129,10 @@ def _grades(study: Study) -> Section:
 
 
 def _calibration(study: Study, counts: am.Counts) -> Section:
-    note = "Can the probabilities be believed? On the diagonal, things happen as often as the model says; above it, more often."
+    note = (
+        "Can the probabilities be believed? On the diagonal, things happen as often as the model "
+        "says; above it, more often."
+    )
     section = Section("Calibration", [note])
     section.chart(counts.plot.reliability(), "What happened, against what was said")
     return section

@@ -7,8 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from polars_aggmetrics._io.display import shown
-
+from .._io.display import shown
 from .blocks import MOST_ROWS, Cell, Section
 from .study import Study, named
 from .words import Words, capital, change, number, some
@@ -69,7 +68,10 @@ def _notes(study: Study, words: Words, ranked: pl.DataFrame) -> Iterator[str]:
             if others
             else ""
         )
-        yield f"It loses most in {shown(worst['slice'])}, where {words.lead} is {value} against {rest} elsewhere.{also}"
+        yield (
+            f"It loses most in {shown(worst['slice'])}, where {words.lead} is {value} against "
+            f"{rest} elsewhere.{also}"
+        )
     if _per_stake(study):
         for row in ranked.drop_nulls("cost_per_stake").top_k(1, by="cost_per_stake_low").to_dicts():
             yield (

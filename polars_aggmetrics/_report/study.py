@@ -132,12 +132,9 @@ class Study:
         return scores.row(0, named=True)
 
     def _compared(self, keys: Sequence[str], metrics: Sequence[str], ci: float) -> pl.DataFrame:
-        counts, options = self.counts.rollup(keys), self.options | {"ci": ci}
-        if self.reference is None:
-            return named(counts.compare(metrics=metrics, **options), keys)
-        return named(
-            counts.compare(baseline=self.reference.rollup(keys), metrics=metrics, **options), keys
-        )
+        options: dict[str, Any] = {**self.options, "ci": ci, "metrics": metrics}
+        baseline = None if self.reference is None else self.reference.rollup(keys)
+        return named(self.counts.rollup(keys).compare(baseline=baseline, **options), keys)
 
     @cached_property
     def comparison(self) -> pl.DataFrame | None:

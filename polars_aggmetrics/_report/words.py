@@ -62,10 +62,6 @@ def moved(before: float | None, after: float | None, metric: str) -> str:
     )
 
 
-def counted(size: int, thing: str) -> str:
-    return f"{size:,} {thing}{'s' * (size != 1)}"
-
-
 def some(names: Sequence[str], most: int = 3) -> str:
     return "; ".join(names[:most]) + (
         f" and {len(names) - most:,} more" if len(names) > most else ""
@@ -124,7 +120,8 @@ class Words:
         if not isinstance(costs, am.CostMatrix | am.StepCosts):
             return "As given, by position."
         if steps := _as_steps(costs):
-            return f"Each step too high costs {self.amount(steps.over)} and each step too low {self.amount(steps.under)}{times}."
+            over, under = number(steps.over), self.amount(steps.under)
+            return f"Each step too high costs {over} and each step too low {under}{times}."
         assert isinstance(costs, am.CostMatrix)
         prices, dearest = costs.to_numpy(), []
         for place in np.argsort(-prices, axis=None, kind="stable")[:3]:

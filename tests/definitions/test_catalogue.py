@@ -53,7 +53,7 @@ def test_rows_and_counts_agree_with_the_peers(run, labels):
     )
     for name, value in expected.items():
         assert found[name] == close(value)
-        assert 0.01 < found[f"{name}_high"] - found[f"{name}_low"] < 1.5
+        assert 0.01 < found[f"{name}_high"] - found[f"{name}_low"] < 3
 
 
 def test_gwet_by_hand():

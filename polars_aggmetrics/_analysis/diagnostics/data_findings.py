@@ -12,6 +12,7 @@ from ..._counts.scoring.cells import void_segments
 from ..._counts.scoring.scorecard import Scorecard
 from ..._counts.state import PRED, ROWS, SEGMENT, TRUTH
 from ..._definitions.arrays import ratio
+from ..._definitions.wording import counted
 from ..statistics import benjamini_hochberg, normal_tail
 from ..uncertainty.clusters import by_block
 from .findings import Finding
@@ -108,7 +109,9 @@ def _never_predicted(card: Scorecard) -> Iterator[Finding]:
         for place, segment in np.argwhere((parts.fn > 0) & (parts.tp + parts.fp == 0)):
             missed = parts.fn[place, segment]
             amount = (
-                f"a weight of {missed:,.4g}" if card.table.state.weighted else f"{missed:,.0f} rows"
+                f"a weight of {missed:,.4g}"
+                if card.table.state.weighted
+                else counted(int(missed), "row")
             )
             message = (
                 f"Class {card.grid.scale.labels[place]!r} has {amount} but is never predicted."

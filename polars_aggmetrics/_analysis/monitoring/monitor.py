@@ -51,7 +51,7 @@ def monitor(
     order = periods[SEGMENT].to_numpy()
     value, level, noise = card.estimates[0][order], level[order], noise[order]
     series, time = periods["series"].to_numpy().astype(np.int64), periods["time"].to_numpy()
-    defined = np.isfinite([value, level, noise]).all(0)
+    defined = np.isfinite(value) & np.isfinite(level) & np.isfinite(noise)
     complete = defined & np.isfinite(time) & ~periods["arriving"].to_numpy()
     judged = Periods(series, time, level, noise, worse * value).take(complete)
     found, alarms = np.full(len(order), np.nan), np.zeros(len(order), bool)

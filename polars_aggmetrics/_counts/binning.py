@@ -13,16 +13,18 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ..._definitions.arrays import Floats, Ints
-from ..._definitions.labels import Scale
-from ..._definitions.rank_metrics import Layout
-from ..._expressions.inputs.checks import as_float
-from ..._expressions.inputs.distributions import distribution
-from ..._expressions.inputs.encoding import encode, without_nan
-from ..blocks import block_keys
-from ..count_table import CountTable
-from ..request import Request
-from ..state import (
+from .._definitions.arrays import Floats, Ints
+from .._definitions.labels import Scale
+from .._definitions.rank_metrics import Layout
+from .._expressions.inputs.checks import as_float
+from .._expressions.inputs.distributions import distribution
+from .._expressions.inputs.encoding import encode, without_nan
+from .blocks import block_keys
+from .count_table import CountTable
+from .histograms.fitting import Bins, limit_bins, sum_columns
+from .histograms.keys import codes_of, keys_of, top_bits
+from .request import Request
+from .state import (
     BASELINE,
     BIN,
     BLOCK,
@@ -39,9 +41,7 @@ from ..state import (
     SEGMENT,
     TRUTH,
 )
-from ..summing import resolve, row_amounts
-from .fitting import Bins, limit_bins, sum_columns
-from .keys import codes_of, keys_of, top_bits
+from .summing import resolve, row_amounts
 
 _VALUES_AT_ONCE, _MOST_SLOTS = 2_000_000, 12_000_000
 

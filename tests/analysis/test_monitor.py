@@ -1,0 +1,110 @@
+from datetime import date, timedelta
+
+import numpy as np
+import polars as pl
+import pytest
+from support import count
+
+import polars_aggmetrics as am
+from benchmarks.weekly import caught, daily_counts, false_alarms
+
+
+def days(errors, rows=200, labelled=None):
+    """A day per number of errors. `labelled` maps a day to how many of its rows have a truth."""
+    day, row = np.divmod(np.arange(len(errors) * rows), rows)
+    known = np.array([(labelled or {}).get(each, rows) for each in range(len(errors))])
+    log = pl.DataFrame({"day": day, "p": row >= rows - np.array(errors)[day]})
+    return log.with_columns(y=pl.when(pl.Series(row < known[day])).then(False))
+
+
+def watch(log, **options):
+    return count(log, by="day").monitor("day", "accuracy", **options)
+
+
+def test_healthy_years_rarely_raise_an_alarm():
+    assert false_alarms(np.random.default_rng(0), 40) <= 0.075
+
+
+def test_a_rise_is_caught_in_ten_days():
+    assert caught(np.random.default_rng(0), 30, start=60) >= 0.9
+
+
+def test_only_the_broken_segment_is_named():
+    rng = np.random.default_rng(1)
+    healthy = daily_counts(rng, np.full(60, 0.1), segments=20)
+    broken = daily_counts(rng, np.repeat([0.1, 0.2], [45, 15]))
+    found = healthy.update(broken).monitor("day", "accuracy").filter(status="alarm")
+    assert set(found["segment"]) == {0}
+    assert found["day"].min() >= 45
+    assert found["day"].max() == 59
+
+
+def test_an_improvement_and_one_freak_day_are_no_alarm():
+    assert "alarm" not in watch(days([20, 22] * 15 + [2] * 20))["status"]
+    assert "alarm" not in watch(days([20, 22] * 15 + [150] + [20, 22] * 5))["status"]
+
+
+def test_an_alarm_stands_until_the_level_recovers():
+    status = watch(days([20, 22] * 15 + [60] * 40 + [20, 22] * 10))["status"]
+    assert set(status[:28]) == {"reference"}
+    assert set(status[35:70]) == {"alarm"}
+    assert status[-1] == "ok"
+
+
+def test_incomplete_days_are_not_judged_and_teach_nothing():
+    errors = [20, 22] * 20
+    found = watch(days(errors, labelled={3: 100, 38: 120, 39: 0}))
+    assert found.filter(status="incomplete").select("day", "evidence", "note").rows() == [
+        (3, None, "50% labelled, where 100% is usual"),
+        (38, None, "60% labelled, where 100% is usual"),
+        (39, None, "no labels yet"),
+    ]
+    without = watch(days(errors).filter(~pl.col("day").is_in([3, 38, 39])))
+    judged = found.filter(pl.col("status") != "incomplete")
+    assert judged.select("day", "status", "evidence").equals(without["day", "status", "evidence"])
+
+
+def test_a_log_that_is_always_partly_labelled_is_complete():
+    found = watch(days([0] * 30, labelled=dict.fromkeys(range(30), 50)))
+    assert "incomplete" not in found["status"]
+
+
+def test_gaps_and_a_short_history_are_named():
+    found = watch(days([20] * 10).filter(~pl.col("day").is_in([4, 5])))
+    assert set(found["status"]) == {"reference"}
+    assert found["note"].drop_nulls().to_list() == [
+        "after a gap of 2 period(s)",
+        "too short a history: 8 of 29 complete periods",
+    ]
+
+
+def test_bad_arguments():
+    with pytest.raises(am.AggMetricsError, match="date, time or number"):
+        watch(days([1]).cast({"day": pl.String}))
+    with pytest.raises(am.AggMetricsError, match="reference"):
+        watch(days([1]), reference=1)
+    with pytest.raises(am.AggMetricsError, match="overlap"):
+        count(days([1, 2]), by="day").rolling("day", 2).monitor("day", "accuracy")
+
+
+@pytest.mark.parametrize(
+    ("errors", "labelled", "status"),
+    [
+        ([20, 22] * 20, {}, "pass"),
+        ([20, 22] * 15 + [60] * 10, {}, "fail"),
+        ([20, 22] * 15 + [60] * 10, {38: 100, 39: 100}, "fail"),
+        ([20, 22] * 5, {}, "inconclusive"),
+    ],
+)
+def test_the_gate_reads_the_latest_complete_period(errors, labelled, status):
+    log = days(errors, labelled=labelled).with_columns(
+        day=date(2026, 1, 1) + pl.col("day") * pl.lit(timedelta(days=1))
+    )
+    rules = [{"metric": "accuracy", "no_alarm": True}]
+    assert am.gate(log, rules, truth="y", pred="p", time="day").status == status
+    assert am.gate(count(log, by="day"), rules).status == status
+
+
+def test_no_alarm_needs_a_time():
+    with pytest.raises(am.AggMetricsError, match="time"):
+        am.gate(count(days([1])), [{"metric": "accuracy", "no_alarm": True}])
