@@ -12,7 +12,7 @@ import polars_aggmetrics as am
 from . import peers
 from .data import Data
 from .harness import agree, alone, race, report, timed
-from .workload import EIGHT, costs_for, count
+from .workload import EIGHT, costs_for, count, floor
 
 COSTS = costs_for(range(6))
 FAIRLEARN_RESAMPLES = 2
@@ -34,6 +34,17 @@ def compare_many_classes(path: str) -> None:
 
 
 def run(data: Data) -> None:
+    path = data.log()
+    counts = count(path, range(6))
+    took = race(
+        5,
+        floor=lambda: floor(path),
+        eight=lambda: intervals(counts),
+        cost=lambda: counts.score("mean_cost", costs=COSTS, ci=0.95),
+    )
+    report("intervals, eight metrics", took["eight"] / took["floor"], "x floor", most=20)
+    report("intervals, mean cost", took["cost"] / took["floor"], "x floor", most=5)
+
     small, large = (data.log(rows, segments=100) for rows in (100_000, 1_000_000))
     few, many = count(small, range(6)), count(large, range(6))
     took = race(5, few=lambda: intervals(few), many=lambda: intervals(many))

@@ -1,6 +1,7 @@
 """Counting once and scoring the counts."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -16,6 +17,8 @@ from .workload import EIGHT, bare_count, count, floor, scorecard, scorecard_on_c
 def run(data: Data) -> None:
     for kind, labels in (("integer", range(6)), ("text", GRADES)):
         _scorecard(data.log(text=kind == "text"), kind, labels)
+
+    _clusters(data)
 
     wide, fine = data.log(segments=100_000), data.log(classes=1_000, segments=10)
     took = race(3, bare=lambda: bare_count(wide), ours=lambda: scorecard(wide, range(6)))
@@ -50,9 +53,26 @@ def _scorecard(path: str, kind: str, labels: Sequence[object]) -> None:
     )
     ours = took["scorecard"]
     report(f"{kind}: Polars' bare count", took["bare"] / took["floor"], "x floor")
-    report(f"{kind}: count and scorecard", ours / took["floor"], "x floor", most=1.7)
-    report(f"{kind}: count and scorecard", ours / took["duckdb"], "x DuckDB's count", most=1)
+    report(f"{kind}: count and scorecard", ours / took["floor"], "x floor", most=1.5)
+    report(f"{kind}: count and scorecard", ours / took["duckdb"], "x DuckDB's count", most=0.85)
     report(f"{kind}: count and 168 metrics", took["everything"] / took["floor"], "x floor", most=4)
     seconds, theirs = timed(lambda: peers.looped(path, labels, peers.with_aggmetrics))
     report(f"{kind}: scorecard against aggmetrics", seconds / ours, "x faster", least=50)
     agree("aggmetrics", scorecard(path, labels).select(EIGHT), theirs)
+
+
+def _clusters(data: Data) -> None:
+    log, path = pl.read_parquet(data.log(segments=100)), data.folder / "entities.parquet"
+    ids = np.random.default_rng(0).integers(0, data.size(1_000_000), log.height)
+    log.with_columns(integer=ids).with_columns(
+        text=pl.format("customer-{}", "integer")
+    ).write_parquet(path)
+    counting = partial(am.count, path, truth="truth", pred="pred", by="seg")
+    took = race(
+        5,
+        plain=counting,
+        integer=partial(counting, cluster="integer"),
+        text=partial(counting, cluster="text"),
+    )
+    for kind, most in (("integer", 2.5), ("text", 5)):
+        report(f"count, 1M {kind} clusters", took[kind] / took["plain"], "x without", most=most)

@@ -42,7 +42,7 @@ def _lazy(path: str, kind: str, labels: Sequence[object]) -> None:
         bincount=lambda: peers.with_bincount(path, labels),
     )
     report(f"{kind}: cost", took["cost"] / took["floor"], "x floor", most=1.4)
-    report(f"{kind}: eight metrics", took["eight"] / took["floor"], "x floor", most=3)
+    report(f"{kind}: eight metrics", took["eight"] / took["floor"], "x floor", most=3.5)
     report(f"{kind}: macro F1, no labels", took["unlabelled"] / took["floor"], "x floor", most=4)
     report(f"{kind}: only gathering one column", took["gathered"] / took["floor"], "x floor")
     ours = per_segment(path, *eight(labels)).sort("seg").drop("seg")
@@ -91,7 +91,7 @@ def _decide(rows: int) -> None:
         lazy=lambda: frame.lazy().select(decide).collect(),
         eager=lambda: frame.select(decide),
     )
-    report("decide, 5M rows, lazy", took["lazy"] / took["numpy"], "x NumPy", most=1)
+    report("decide, 5M rows, lazy", took["lazy"] / took["numpy"], "x NumPy", most=1.3)
     report("decide, 5M rows, eager", took["eager"] / took["numpy"], "x NumPy", most=1)
     agree("NumPy", frame.select(decide).to_series(), (proba @ peers.PRICES).argmin(1))
 

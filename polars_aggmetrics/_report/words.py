@@ -43,7 +43,7 @@ def number(value: float | None, metric: str = "") -> str:
     if re.search(r"accuracy|_rate$|recall|^precision|specificity", metric):
         return f"{value:.1%}"
     if abs(value) >= 100:
-        return f"{value:,.{0 if abs(value) >= 1000 else 1}f}"
+        return f"{value:,.{0 if abs(value) >= 1000 or value == int(value) else 1}f}"
     return np.format_float_positional(value, 3, fractional=False, trim="-")
 
 
