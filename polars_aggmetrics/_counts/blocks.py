@@ -11,22 +11,39 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from .._counts.state import ROW_NUMBER
+from .._definitions.arrays import Ints
 from .._definitions.errors import AggMetricsError
 from .._expressions.planning import Column
 from .._io.sources import Source
 from .request import Request
-from .state import BLOCK
+from .state import BLOCK, ROW_NUMBER
 from .summing import resolve
 
 _Words = NDArray[np.uint64]
 _GOLDEN, _STIR = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xBF58476D1CE4E5B9)
+_TEXTS_AT_ONCE = 15_000
+"""Few enough to stay in the processor's cache."""
 _LEADING_BYTES = np.array([2 ** (8 * size) - 1 for size in range(9)], np.uint64)
 
 
-def with_row_numbers(source: Source) -> Source:
-    """For rows that have no entity. With `pl.row_index()`, Polars would buffer the whole log."""
-    return replace(source, frame=source.frame.with_row_index(ROW_NUMBER))
+def with_row_numbers(source: Source, request: Request) -> tuple[Source, Request]:
+    """For rows that have no entity. With `pl.row_index()`, Polars would buffer the whole log.
+
+    Selectors are worked out beforehand, or they would pick up the numbers.
+    """
+    selected: list[pl.Expr] = []
+
+    def pinned(expr: pl.Expr) -> pl.Expr:
+        if not expr.meta.has_multiple_outputs():
+            return expr
+        column = f"_selected_{len(selected)}"
+        selected.append(pl.struct(expr).alias(column))
+        names = source.frame.select(expr).collect_schema().names()
+        return pl.col(column).struct.field(names)
+
+    request = request.with_expressions(pinned)
+    frame = source.frame.with_columns(selected).with_row_index(ROW_NUMBER)
+    return replace(source, frame=frame), request
 
 
 def block_keys(frame: pl.LazyFrame, request: Request) -> list[pl.Expr]:
@@ -57,9 +74,12 @@ def _block_of(entities: pl.Series) -> pl.Series:
     whole = entities.cast(pl.Int64, strict=False)
     if entities.dtype.is_float():
         whole = whole.set(whole.ne_missing(entities), None)
-    words = whole.fill_null(0).to_numpy().view(np.uint64)
-    if whole.null_count() > entities.null_count():
-        words = np.where(whole.is_null().to_numpy(), _text_hashes(_as_text(entities)), words)
+    if not whole.count():
+        words = _text_hashes(_as_text(entities))
+    else:
+        words = whole.fill_null(0).to_numpy().view(np.uint64)
+        if whole.count() < entities.count():
+            words = np.where(whole.is_null().to_numpy(), _text_hashes(_as_text(entities)), words)
     blocks = pl.Series((_stirred(words) >> np.uint64(58)).astype(np.int8))
     return blocks.set(entities.is_null(), None) if entities.has_nulls() else blocks
 
@@ -88,11 +108,22 @@ def _text_hashes(texts: pl.Series) -> _Words:
     bounds = np.frombuffer(offsets, np.int64)[array.offset :][: len(array) + 1]
     padded = bytes(data or b"") + bytes(8)
     word_at: _Words = np.ndarray(len(padded) - 7, "<u8", padded, strides=(1,))
-    place, left = bounds[:-1], np.diff(bounds)
-    hashes, unfinished = left.astype(np.uint64), np.arange(len(left))
+    starts, lengths = bounds[:-1], np.diff(bounds)
+    hashes = lengths.astype(np.uint64)
+    for first in range(0, len(hashes), _TEXTS_AT_ONCE):
+        piece = slice(first, first + _TEXTS_AT_ONCE)
+        hashes[piece] = _absorbed(hashes[piece], word_at, starts[piece], lengths[piece])
+    return hashes
+
+
+def _absorbed(hashes: _Words, word_at: _Words, place: Ints, left: Ints) -> _Words:
+    """The hashes with the `left` bytes from each `place` stirred in."""
+    while left.min() > 8:  # no text ends here, so none needs masking or dropping
+        hashes, place, left = _stirred(hashes ^ word_at[place]), place + 8, left - 8
+    unfinished = np.arange(len(left))
     while len(unfinished):
-        word = word_at[place] & _LEADING_BYTES[np.minimum(left, 8)]
+        word = word_at[place] & _LEADING_BYTES.take(left, mode="clip")
         hashes[unfinished] = _stirred(hashes[unfinished] ^ word)
-        longer = left > 8
+        longer = np.flatnonzero(left > 8)
         unfinished, place, left = unfinished[longer], place[longer] + 8, left[longer] - 8
     return hashes

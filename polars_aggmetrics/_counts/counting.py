@@ -6,12 +6,12 @@ from typing import Any
 
 import polars as pl
 
-from .._counts.blocks import with_row_numbers
 from .._definitions.errors import warn
 from .._io.log import open_source
 from .._io.paths import StorageOptions
 from .._io.sources import Source
 from .binning import with_histograms
+from .blocks import with_row_numbers
 from .count_table import CountTable
 from .multilabel import count_label_sets
 from .on_dask import count_on_dask
@@ -47,7 +47,7 @@ def count_source(
 
 def count_rows(source: Source, request: Request) -> CountTable:
     if request.state.has_row_blocks:
-        source = with_row_numbers(source)
+        source, request = with_row_numbers(source, request)
     with source.querying():
         if request.state.kind == "multilabel":
             return count_label_sets(source, request)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias, cast
 
@@ -173,6 +173,23 @@ class Request:
         if self.labels is None and isinstance(self.costs, CostMatrix):
             return scales_of(self.costs)[0]
         return self.labels
+
+    def with_expressions(self, change: Callable[[pl.Expr], pl.Expr]) -> Request:
+        """The same request, with each of its expressions changed."""
+
+        def optional(expr: pl.Expr | None) -> pl.Expr | None:
+            return None if expr is None else change(expr)
+
+        return replace(
+            self,
+            sides={name: change(expr) for name, expr in self.sides.items()},
+            scores={name: change(expr) for name, expr in self.scores.items()},
+            keys=[change(key) for key in self.keys],
+            weight=optional(self.weight),
+            stake=optional(self.stake),
+            repeats=optional(self.repeats),
+            cluster=optional(self.cluster),
+        )
 
     @property
     def wanted(self) -> Wanted:

@@ -16,8 +16,12 @@ from .._expressions.inputs.checks import Check, amount, as_float, describe_numbe
 from .._expressions.inputs.encoding import without_nan
 from .._expressions.planning import Column, typed
 from .._expressions.probabilities import RowForecast
+from .dense import dense_counts
 from .request import Request
 from .state import BASELINE, ROWS, TRUTH, WEIGHT, WEIGHT_SQ, Sum
+
+_ONE_ROW = pl.lit(1, pl.Int64)
+"""A sum of Int64 ones counts past 2^32 rows, where `pl.len()` gives up."""
 
 
 def resolve(frame: pl.LazyFrame, expr: pl.Expr) -> Column:
@@ -51,21 +55,24 @@ def summed(
     rows = rows.with_columns(**terms)
     if exploded:
         rows = rows.select(*names, *terms, *offenders).explode(exploded)
-    sums = [pl.col(*terms).sum(), *(pl.col(name).max() for name in offenders)]
-    cells = (rows.group_by(names).agg(sums) if names else rows.select(sums)).collect(
-        engine="streaming"
-    )
+    only_counts = list(terms) == [ROWS] and columns[ROWS].meta.eq(_ONE_ROW)
+    if only_counts and (dense := dense_counts(rows, names, ROWS, list(offenders))):
+        cells, found = dense
+    else:
+        sums = [pl.col(*terms).sum(), *(pl.col(name).max() for name in offenders)]
+        query = rows.group_by(names).agg(sums) if names else rows.select(sums)
+        found = query.collect(engine="streaming")
+        cells = found.drop(offenders)
     for name, check in offenders.items():
-        check.enforce(cells[name])
-    return cells.drop(offenders)
+        check.enforce(found[name])
+    return cells
 
 
 def row_amounts(
     frame: pl.LazyFrame, request: Request, scored: pl.Expr
 ) -> tuple[dict[str, pl.Expr], list[Check]]:
     """What each row adds to the table's sums, and the checks on it."""
-    # A sum of Int64 ones counts past 2^32 rows, where `pl.len()` gives up.
-    rows, checks = pl.lit(1, pl.Int64), []
+    rows, checks = _ONE_ROW, []
     factors: dict[str, pl.Expr] = {}
     if request.repeats is not None:
         rows, check = _repeats(resolve(frame, request.repeats))

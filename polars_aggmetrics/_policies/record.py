@@ -96,7 +96,7 @@ def fit_record(
             )
         if request.stake is not None and not problem.goal.priced:
             raise AggMetricsError(f"`stake` multiplies costs, and {problem.goal.name} has none.")
-        opened = with_row_numbers(opened)
+        opened, request = with_row_numbers(opened, request)
         evidence = gather(
             opened.frame, request, problem, folds, seed, to_cut=raw or method == "cuts"
         )

@@ -140,7 +140,8 @@ def _drift(study: Study, words: Words) -> Answer | None:
     ):
         past = [f"{row['segment']} until {words.when(row['until'])}" for row in ended]
         reasons.append(f"Alarms that have ended: {some(past, 2)}.")
-    if not study.alarms:
+    ruled = _alarms_of_rules(study)
+    if not study.alarms and not ruled:
         return Answer(question, "good", "No alarm now", reasons)
     named = [
         f"{capital(row['segment']) if row['segment'] == 'overall' else row['segment']}: "
@@ -148,9 +149,20 @@ def _drift(study: Study, words: Words) -> Answer | None:
         f"{words.when(row['since'])}"
         for row in study.alarms
     ]
-    return Answer(
-        question, "bad", f"Yes: {some([row['segment'] for row in study.alarms], 2)}", reasons, named
+    segments = [row["segment"] for row in study.alarms]
+    further = {segment: rule for segment, rule in ruled.items() if segment not in segments}
+    named += [f"{segment}: breaks the rule “{rule}”" for segment, rule in further.items()]
+    return Answer(question, "bad", f"Yes: {some([*segments, *further], 2)}", reasons, named)
+
+
+def _alarms_of_rules(study: Study) -> dict[str, str]:
+    """Segment and rule. A rule may watch another metric, or fewer segments and so more keenly."""
+    if study.gate is None or isinstance(study.gate, str):
+        return {}
+    broken = study.gate.checks.filter(
+        pl.col("rule").str.starts_with("no alarm for "), status="fail"
     )
+    return dict(broken.select("segment", "rule").rows())
 
 
 def _latest(study: Study, words: Words, drift: pl.DataFrame) -> Iterator[str]:
@@ -164,7 +176,7 @@ def _latest(study: Study, words: Words, drift: pl.DataFrame) -> Iterator[str]:
     )
     harm = (pl.col("latest") - pl.col("usual")) * pl.col("n") * study.worse
     quiet = drift.filter(
-        pl.col("segment") != "overall",
+        ~pl.col("segment").is_in(["overall", *_alarms_of_rules(study)]),
         pl.col("n") >= _FEWEST_ROWS_TO_NAME,
         harm > 0,
         status="ok",

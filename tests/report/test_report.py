@@ -111,7 +111,7 @@ def test_the_flights_with_one_carrier_broken(cli, shared):
     options = {
         "truth_from": shared("flights") / "labels.parquet",
         "labels": ["on_time", "minor", "major", "severe"],
-        "rules": [{"metric": "mean_cost", "no_alarm": True, "by": "carrier"}],
+        "rules": [{"metric": "mean_cost", "no_alarm": True, "by": "carrier", "skip_below": 1000}],
         **{"on": "id", "model_column": "model", "baseline": "v1", "truth": "severity"},
         **{"pred": "pred", "over": 1, "under": 4, "cluster": "date", "time": "date"},
     }

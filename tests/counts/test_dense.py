@@ -1,0 +1,53 @@
+from datetime import date
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import polars_aggmetrics as am
+from polars_aggmetrics._counts import dense
+
+RNG = np.random.default_rng(0)
+ROWS = 3_000
+SMALL = pl.Series(RNG.integers(0, 7, ROWS))
+KEYS = {
+    "negative": (SMALL - 120).cast(pl.Int8),
+    "unsigned": (SMALL + 2**32 - 7).cast(pl.UInt32),
+    "far from zero": SMALL + 2**61,
+    "boolean": SMALL > 3,
+    "enum": pl.Series(list("gfedcba"), dtype=pl.Enum(list("xabcdefg"))).gather(SMALL),
+    "climbing": pl.date_range(date(1969, 1, 1), date(1980, 1, 1), eager=True).head(ROWS),
+    "falling": pl.Series(np.arange(ROWS)[::-1] // 9),
+    "all null": pl.Series([None] * ROWS, dtype=pl.Int16),
+}
+
+
+def in_batches(frame):
+    return pl.concat([piece.lazy() for piece in frame.iter_slices(100)])
+
+
+@pytest.mark.parametrize("kind", KEYS)
+@pytest.mark.parametrize("nulls", [0, 0.1])
+def test_it_equals_the_group_by(kind, nulls):
+    frame = pl.DataFrame({"a": KEYS[kind], "b": SMALL.shuffle(1) % 3}).select(
+        pl.when(pl.Series(RNG.random(ROWS) >= nulls)).then(name).alias(name) for name in "ab"
+    )
+    cells, _ = dense.dense_counts(in_batches(frame), ["a", "b"], "n", [])
+    expected = frame.group_by("a", "b").agg(n=pl.len().cast(pl.Int64))
+    assert_frame_equal(cells, expected, check_row_order=False)
+
+
+@pytest.mark.parametrize("late", [10**7, 2**63 - 1, -(2**63)])
+def test_a_key_that_outgrows_the_array_late_loses_no_row(late):
+    frame = pl.DataFrame({"g": SMALL.clone().scatter(ROWS - 1, late), "y": SMALL % 2, "p": 1})
+    assert dense.dense_counts(in_batches(frame), ["g"], "n", []) is None
+    counted = am.count(in_batches(frame), truth="y", pred="p", by="g").score("accuracy")
+    expected = frame.group_by("g").agg(pl.len(), pl.col("y").mean()).sort("g")
+    assert counted.select("g", "n", "accuracy").rows() == expected.rows()
+
+
+def test_a_stray_label_in_the_last_batch_is_named():
+    frame = pl.DataFrame({"y": ["a"] * 30_000 + ["z"], "p": "b"})
+    with pytest.raises(am.AggMetricsError, match="'z'"):
+        am.count(in_batches(frame), truth="y", pred="p", labels=["a", "b"])
