@@ -13,7 +13,7 @@ from .data import Data, copies_of
 from .harness import agree, alone, race, report, timed
 from .simulation import covered
 from .verdicts import verdicts
-from .workload import per_segment
+from .workload import counted_auc, per_segment
 
 BUNCHED = {
     "balanced": (0.5, special.expit),
@@ -92,10 +92,6 @@ def _delong(truth: np.ndarray, old: np.ndarray, new: np.ndarray) -> bool:
 
     variance = sum(gaps(side).var(ddof=1) / side.sum() for side in (truth, ~truth))
     return abs(gaps(truth).mean()) > 1.96 * variance**0.5
-
-
-def counted_auc(source: str) -> pl.Series:
-    return am.count(source, truth="truth", score="score", by="seg").score("roc_auc")["roc_auc"]
 
 
 def _speed(data: Data, segments: int) -> str:

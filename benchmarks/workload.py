@@ -1,4 +1,4 @@
-"""The floor and the eight-metric scorecard, which several suites time."""
+"""The work that suites time. It imports no peer, which would count towards its memory."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -60,3 +60,7 @@ def scorecard_on_copies(path: str, copies: int) -> None:
 
 def eight_on_copies(path: str, copies: int) -> None:
     per_segment([path] * copies, *eight(range(6)))
+
+
+def counted_auc(source: str) -> pl.Series:
+    return am.count(source, truth="truth", score="score", by="seg").score("roc_auc")["roc_auc"]

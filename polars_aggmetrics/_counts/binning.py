@@ -43,7 +43,9 @@ from .state import (
 )
 from .summing import resolve, row_amounts
 
-_VALUES_AT_ONCE, _MOST_SLOTS = 2_000_000, 12_000_000
+_VALUES_AT_ONCE, _BINS_AT_ONCE, _MOST_SLOTS = 2_000_000, 30_000, 12_000_000
+_ROWS_AT_ONCE = 50_000
+"""Few enough to stay in the processor's cache."""
 
 
 class Filler:
@@ -56,12 +58,20 @@ class Filler:
     def __init__(self, segments: int, kinds: int, budget: int, slots: int) -> None:
         self._segments, self._kinds, self._budget, self._slots = segments, kinds, budget, slots
         self._pieces: list[Bins] = []
+        self._waiting = 0
         self._dense: Floats | None = None
 
     def add(self, segment: Ints, keys: Ints, kind: Ints, amounts: Sequence[Floats | None]) -> None:
         """An amount of None is 1 for each row."""
         if self._dense is None:
             self._dense = np.zeros((len(amounts), self._choose_grids(segment, keys) * self._kinds))
+        for first in range(0, len(keys), _ROWS_AT_ONCE):
+            rows = slice(first, first + _ROWS_AT_ONCE)
+            own = [None if each is None else each[rows] for each in amounts]
+            self._add(segment[rows].astype(np.int64), keys[rows], kind[rows].astype(np.int64), own)
+
+    def _add(self, segment: Ints, keys: Ints, kind: Ints, amounts: Sequence[Floats | None]) -> None:
+        assert self._dense is not None
         slot = (keys >> self._shift[segment]) - self._lowest[segment]
         outside = slot.view(np.uint64) >= self._width.view(np.uint64)[segment]
         place = (self._start[segment] + slot) * self._kinds + kind
@@ -78,14 +88,31 @@ class Filler:
             np.add.at(totals, place, 1.0 if each is None else each)
 
     def bins(self) -> Bins:
+        """They are fitted some segments at a time, which bounds the working memory."""
+        loose = Bins.joined([self._on_grids(0, 0), *self._pieces])
+        loose = loose.take(np.argsort(loose.histogram, kind="stable"))
+        before = np.searchsorted(loose.histogram, np.arange(self._segments + 1))
+        share = (self._start + before[:-1]) // _BINS_AT_ONCE
+        edges = [0, *(np.flatnonzero(np.diff(share)) + 1), self._segments]
+        fitted = [
+            Bins.joined(
+                [self._on_grids(first, last), loose.take(slice(before[first], before[last]))]
+            ).fitted(self._budget)
+            for first, last in itertools.pairwise(edges)
+        ]
+        return Bins.joined(fitted)
+
+    def _on_grids(self, first: int, last: int) -> Bins:
+        """What was counted directly, for the segments from `first` to before `last`."""
         assert self._dense is not None
-        place = np.flatnonzero(self._dense[0])
+        start, widths = int(self._width[:first].sum()), self._width[first:last]
+        sums = self._dense[:, start * self._kinds : (start + int(widths.sum())) * self._kinds]
+        place = np.flatnonzero(sums[0])
         slot, kind = np.divmod(place, self._kinds)
-        segment = np.repeat(np.arange(self._segments), self._width)[slot]
+        segment = np.repeat(np.arange(first, last), widths)[slot]
         shift = self._shift[segment]
-        keys = (slot - self._start[segment] + self._lowest[segment]) << shift
-        dense = Bins(segment, codes_of(keys, shift), kind, self._dense[:, place])
-        return Bins.joined([dense, *self._pieces]).fitted(self._budget)
+        keys = (start + slot - self._start[segment] + self._lowest[segment]) << shift
+        return Bins(segment, codes_of(keys, shift), kind, sums[:, place])
 
     def _choose_grids(self, segment: Ints, keys: Ints) -> int:
         low, high = np.full(self._segments, 2**62), np.zeros(self._segments, np.int64)
@@ -106,9 +133,9 @@ class Filler:
 
     def _sort_in(self, rows: Bins) -> None:
         self._pieces.append(rows)
-        kept, *waiting = (len(piece.code) for piece in self._pieces)
-        if sum(waiting) > max(kept, self._slots // 12):
-            self._pieces = [Bins.joined(self._pieces).fitted(self._budget)]
+        self._waiting += len(rows.code)
+        if self._waiting > max(len(self._pieces[0].code), self._slots // 12):
+            self._pieces, self._waiting = [Bins.joined(self._pieces).fitted(self._budget)], 0
 
 
 def with_histograms(table: CountTable, frame: pl.LazyFrame, request: Request) -> CountTable:
@@ -175,15 +202,17 @@ def _add(
 
 
 def keys_in_pieces(scores: Floats) -> Ints:
-    """Small pieces stay in the processor's cache."""
-    pieces = np.array_split(np.ascontiguousarray(scores), len(scores) // 30_000 + 1)
+    pieces = np.array_split(np.ascontiguousarray(scores), len(scores) // _ROWS_AT_ONCE + 1)
     return np.concatenate(list(map(keys_of, pieces)))
 
 
 def _rows(
     table: CountTable, frame: pl.LazyFrame, request: Request, classes: Scale, blocks: int
 ) -> pl.LazyFrame:
-    """The scored rows: their segment, kind, amounts, and scores or, for a single part, its keys."""
+    """The scored rows: their segment, kind, amounts, and scores or, for a single part, its keys.
+
+    Polars queues dozens of batches ahead of NumPy, so the columns are as narrow as they can be.
+    """
     state = table.state
     assert state.scores
     truth = resolve(frame, request.sides[TRUTH])
@@ -191,7 +220,7 @@ def _rows(
     for block in block_keys(frame, request):
         kind = kind * blocks + block.fill_null(-1) + 1
     scored = kind.is_not_null() & without_nan(resolve(frame, request.sides[PRED])).is_not_null()
-    columns: dict[str, pl.Expr] = {TRUTH: pl.when(scored).then(kind)}
+    columns: dict[str, pl.Expr] = {TRUTH: pl.when(scored).then(kind).cast(pl.Int32)}
     for name, expr in request.scores.items():
         given = resolve(frame, expr)
         if state.scores.form == "score":
@@ -217,8 +246,8 @@ def _rows(
         .drop_nulls([TRUTH, PRED])
     )
     if not table.keys:
-        return rows.with_columns(pl.lit(0, pl.Int64).alias(SEGMENT))
-    segments = table.segments.lazy().cast({SEGMENT: pl.Int64})
+        return rows.with_columns(pl.lit(0, pl.Int32).alias(SEGMENT))
+    segments = table.segments.lazy().cast({SEGMENT: pl.Int32})
     return rows.join(segments, table.keys, nulls_equal=True).drop(table.keys)
 
 

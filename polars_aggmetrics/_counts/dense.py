@@ -27,11 +27,16 @@ def dense_counts(
 
     None if the keys are of another type, or turn out to span more than `MOST_CELLS`.
     """
-    rows = rows.select(*keys, *offenders)
     schema = rows.collect_schema()
     if not keys or not all(schema[key] in _WHOLE_NUMBERS for key in keys):
         return None
-    cells, found = _Cells(len(keys)), pl.DataFrame(schema=schema).select(offenders)
+    cells, found = (
+        _Cells(len(keys)),
+        pl.DataFrame(schema={each: schema[each] for each in offenders}),
+    )
+    # NumPy reads bytes in place, where it would have to unpack Polars' bits.
+    as_bytes = [pl.col(key).cast(pl.UInt8) for key in keys if schema[key] == pl.Boolean]
+    rows = rows.select(*keys, *offenders).with_columns(as_bytes)
     for batch in rows.collect_batches(maintain_order=False):
         if not cells.add([batch[key].to_physical() for key in keys]):
             return None

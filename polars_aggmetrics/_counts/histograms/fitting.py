@@ -40,6 +40,9 @@ class Bins(NamedTuple):
     def joined(cls, pieces: Sequence[Bins]) -> Bins:
         return cls(*(np.concatenate(arrays, -1) for arrays in zip(*pieces, strict=True)))
 
+    def take(self, chosen: Ints | slice) -> Bins:
+        return Bins._make(each[..., chosen] for each in self)
+
     def fitted(self, budget: int) -> Bins:
         """Sorted, and with equal entries added up."""
         if not len(self.code):

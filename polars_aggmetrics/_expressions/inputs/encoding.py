@@ -191,7 +191,7 @@ def decode(scale: Scale, code: pl.Expr) -> pl.Expr:
     if scale.kind == "text":
         return code.cast(pl.UInt32).cat.to(scale.dtype)
     if scale.start is not None and scale.dtype == pl.Int64:
-        return code.cast(pl.Int64) + scale.start
+        return code.cast(pl.Int64) + scale.start if scale.start else code.cast(pl.Int64)
     return look_up(scale.series(), code)
 
 
