@@ -14,6 +14,7 @@ import numpy as np
 import polars as pl
 
 from .._definitions.arrays import Floats, Ints
+from .._definitions.errors import AggMetricsError
 from .._definitions.labels import Scale
 from .._definitions.rank_metrics import Layout
 from .._expressions.inputs.checks import as_float
@@ -164,8 +165,10 @@ def with_histograms(table: CountTable, frame: pl.LazyFrame, request: Request) ->
         chunk_size=_VALUES_AT_ONCE // math.isqrt(layout.size if not layout.shared else 1),
         maintain_order=False,
     )
+    unseen = int(table.frame.filter(SCORED, HAS_SCORES)[ROWS].sum())
     with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
         for batch in itertools.chain(batches, [pl.DataFrame(schema=rows.collect_schema())]):
+            unseen -= int(batch[ROWS].sum()) if ROWS in batch else batch.height
             for model in models:
                 own = batch if model == CANDIDATE else batch.drop_nulls(BASELINE)
                 values = own[BASELINE if model == PAIRED_BASELINE else PRED].to_numpy().T
@@ -181,6 +184,11 @@ def with_histograms(table: CountTable, frame: pl.LazyFrame, request: Request) ->
                     )
                 )
         filled = list(pool.map(Filler.bins, fillers.values()))
+    if unseen:
+        raise AggMetricsError(
+            "Counting scores takes two passes, and the source gave other rows the second time. "
+            "Collect it or write it to a file first."
+        )
     pieces = (
         _as_frame(table, bins, *which, classes, blocks)
         for which, bins in zip(fillers, filled, strict=True)

@@ -45,9 +45,9 @@ def count_labels(source: Source, request: Request) -> CountTable:
     if actions is None:
         _encoded(list(sides.values()), scale)  # faults of dtype need no scan
     early = None if actions else scale
-    if source.cheap_head:
+    if source.rereadable:
         _refuse_ids_early(source.frame, sides, early, where)
-    cells = _grouped(source.frame, request, sides, early)
+    cells = _grouped(source, request, sides, early)
 
     if actions and (request.actions or scale != actions or _is_apart(cells[TRUTH], actions)):
         classes = request.known_labels or _implied(source, request, {TRUTH: sides[TRUTH]})
@@ -108,9 +108,10 @@ def _of_actions(raw: CountTable, called: Mapping[str, str], classes: Scale | Non
 
 
 def _grouped(
-    frame: pl.LazyFrame, request: Request, sides: Mapping[str, Column], scale: Scale | None
+    source: Source, request: Request, sides: Mapping[str, Column], scale: Scale | None
 ) -> pl.DataFrame:
     """Group by the raw values where that is fast, and match those to labels afterwards."""
+    frame = source.frame
     # A paired count has two predictions, and each model is scored where it has one.
     truth, *preds = (without_nan(column).is_not_null() for column in sides.values())
     amounts, checks = row_amounts(frame, request, truth & pl.any_horizontal(preds))
@@ -129,7 +130,7 @@ def _grouped(
     if request.state.scores:
         terms |= loss_terms_of(request)
         amounts |= losses
-    return summed(frame, keys, amounts, terms, checks)
+    return summed(frame, keys, amounts, terms, checks, rereadable=source.rereadable)
 
 
 _PROBED_ROWS = 2 * MAX_CLASSES

@@ -38,10 +38,13 @@ def summed(
     terms: Mapping[str, pl.Expr],
     checks: Sequence[Check],
     exploded: str | None = None,
+    *,
+    rereadable: bool = False,
 ) -> pl.DataFrame:
     """The sums by keys of terms made from those columns, provided that no row fails a check.
 
-    A row counts once for each entry of the key that is `exploded`.
+    A row counts once for each entry of the key that is `exploded`. A dense count may have to give
+    up midway, so it is tried only on a frame that is `rereadable`.
     """
     offenders = {f"_offender_{place}": check for place, check in enumerate(checks)}
     names = frame.select(keys).collect_schema().names()
@@ -56,7 +59,7 @@ def summed(
     if exploded:
         rows = rows.select(*names, *terms, *offenders).explode(exploded)
     only_counts = list(terms) == [ROWS] and columns[ROWS].meta.eq(_ONE_ROW)
-    if only_counts and (dense := dense_counts(rows, names, ROWS, list(offenders))):
+    if rereadable and only_counts and (dense := dense_counts(rows, names, ROWS, list(offenders))):
         cells, found = dense
     else:
         sums = [pl.col(*terms).sum(), *(pl.col(name).max() for name in offenders)]

@@ -19,12 +19,12 @@ def open_in_memory(source: Any, wanted: Wanted) -> Source:
     if isinstance(source, pl.DataFrame):
         return Source(source.lazy())
     if isinstance(source, pl.LazyFrame):
-        return Source(source, cheap_head=_is_plain_scan(source))
+        return Source(source, rereadable=_is_plain_scan(source))
     import pyarrow as pa
 
     pandas, datasets = sys.modules.get("pandas"), sys.modules.get("pyarrow.dataset")
     if datasets and isinstance(source, datasets.Dataset):
-        return Source(pl.scan_pyarrow_dataset(source), cheap_head=False)
+        return Source(pl.scan_pyarrow_dataset(source), rereadable=False)
     try:
         if pandas and isinstance(source, pandas.DataFrame):
             index = [name for name in source.index.names if name and name not in source.columns]

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import polars as pl
 
@@ -13,6 +15,7 @@ from .._definitions.labels import Scale
 from .._definitions.wording import first_line
 from .paths import READ_ERRORS
 from .tables.files import TypedFile, any_time_zone
+from .wanted import Wanted
 
 
 @dataclass(frozen=True)
@@ -22,7 +25,8 @@ class Source:
     Attributes:
         frame: The rows.
         orders: The order of each column that came as ordered categories.
-        cheap_head: Whether the first rows can be read without running a whole query.
+        rereadable: Whether it is files or a frame, and not a query. Its first rows then come
+            cheaply, and every pass gives the same rows in the same order.
         files: The typed files among which the rows are.
         only_files: Whether those hold all the rows, so that workers can share them out.
         note: Takes a line about how the rows are read.
@@ -30,7 +34,7 @@ class Source:
 
     frame: pl.LazyFrame
     orders: Mapping[str, Scale] = field(default_factory=dict)
-    cheap_head: bool = True
+    rereadable: bool = True
     files: Sequence[TypedFile] = ()
     only_files: bool = False
     note: Callable[[str], None] = lambda line: None
@@ -45,3 +49,14 @@ class Source:
             for file in self.files:
                 file.check_readable()
             raise AggMetricsError(f"The data could not be read: {first_line(error)}") from error
+
+    @contextmanager
+    def settled(self, wanted: Wanted) -> Iterator[Source]:
+        """For work that numbers the rows in several passes: a query runs once, into a file."""
+        if self.rereadable:
+            yield self
+            return
+        with TemporaryDirectory() as folder:
+            path = Path(folder, "rows.parquet")
+            self.frame.select(wanted.among(self.frame.collect_schema().names())).sink_parquet(path)
+            yield replace(self, frame=pl.scan_parquet(path, glob=False), rereadable=True)

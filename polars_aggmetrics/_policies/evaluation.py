@@ -66,7 +66,7 @@ def evaluate(source: Source, request: Request, fitter: Fitter, seed: int) -> pl.
         costs=problem.costs,
     )
     table = count_rows(
-        replace(source, frame=frame.with_columns(three.alias(_OTHER)), cheap_head=False), counting
+        replace(source, frame=frame.with_columns(three.alias(_OTHER)), rereadable=False), counting
     )
 
     # Each rule is a segment, in which it is the candidate and the default is the baseline.

@@ -76,9 +76,13 @@ def fit_record(
     if request.costs is None and metric is None:
         raise AggMetricsError("Say what the policy is for, with `costs` or `metric`.")
     whole_number("seed", seed, least=0)
-    opened = open_source(source, request.wanted, storage_options)
+    given_rows = open_source(source, request.wanted, storage_options)
     # Polars queues some dozens of batches ahead of NumPy, and rows of probabilities are wide.
-    with opened.querying(), pl.Config(streaming_chunk_size=_ROWS_AT_ONCE):
+    with (
+        given_rows.querying(),
+        given_rows.settled(request.wanted) as opened,
+        pl.Config(streaming_chunk_size=_ROWS_AT_ONCE),
+    ):
         given = resolve(opened.frame, request.scores[PRED])
         raw = (
             request.state.scores is not None

@@ -3,6 +3,7 @@ from datetime import date
 import numpy as np
 import polars as pl
 import pytest
+from polars.io.plugins import register_io_source
 from polars.testing import assert_frame_equal
 
 import polars_aggmetrics as am
@@ -27,6 +28,11 @@ def in_batches(frame):
     return pl.concat([piece.lazy() for piece in frame.iter_slices(100)])
 
 
+def in_files(frame, folder):
+    frame.write_parquet(folder / "log.parquet", row_group_size=100)
+    return folder
+
+
 @pytest.mark.parametrize("kind", KEYS)
 @pytest.mark.parametrize("nulls", [0, 0.1])
 def test_it_equals_the_group_by(kind, nulls):
@@ -39,15 +45,21 @@ def test_it_equals_the_group_by(kind, nulls):
 
 
 @pytest.mark.parametrize("late", [10**7, 2**63 - 1, -(2**63)])
-def test_a_key_that_outgrows_the_array_late_loses_no_row(late):
+def test_a_key_that_outgrows_the_array_late_loses_no_row(late, tmp_path):
     frame = pl.DataFrame({"g": SMALL.clone().scatter(ROWS - 1, late), "y": SMALL % 2, "p": 1})
     assert dense.dense_counts(in_batches(frame), ["g"], "n", []) is None
-    counted = am.count(in_batches(frame), truth="y", pred="p", by="g").score("accuracy")
+    counted = am.count(in_files(frame, tmp_path), truth="y", pred="p", by="g").score("accuracy")
     expected = frame.group_by("g").agg(pl.len(), pl.col("y").mean()).sort("g")
     assert counted.select("g", "n", "accuracy").rows() == expected.rows()
 
 
-def test_a_stray_label_in_the_last_batch_is_named():
+def test_a_stray_label_in_the_last_batch_is_named(tmp_path):
     frame = pl.DataFrame({"y": ["a"] * 30_000 + ["z"], "p": "b"})
     with pytest.raises(am.AggMetricsError, match="'z'"):
-        am.count(in_batches(frame), truth="y", pred="p", labels=["a", "b"])
+        am.count(in_files(frame, tmp_path), truth="y", pred="p", labels=["a", "b"])
+
+
+def test_a_query_is_never_started_over():
+    pieces = pl.DataFrame({"g": range(0, 10**9, 10**6), "y": 1}).iter_slices(10)
+    once = register_io_source(lambda *needs: pieces, schema={"g": pl.Int64, "y": pl.Int32})
+    assert am.count(once, truth="y", pred="y", by="g").segments()["n"].sum() == 1_000

@@ -186,3 +186,10 @@ def test_flights(shared):
     names = ["log_loss", *(f"roc_auc[>{label}]" for label in labels[:3])]
     found = am.count(rows, truth="severity", proba="proba", labels=labels).score(names).row(0)
     assert found[2:] == pytest.approx((0.65789, 0.7316, 0.7856, 0.8171), abs=3e-4)
+
+
+def test_a_query_that_changes_between_the_passes_is_refused():
+    sizes = iter([9000, 8000])
+    fickle = pl.defer(lambda: LOG.head(next(sizes)), schema=LOG.schema)
+    with pytest.raises(am.AggMetricsError, match="other rows the second time"):
+        count(fickle, labels=range(3))

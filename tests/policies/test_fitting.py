@@ -179,3 +179,12 @@ def test_flights(shared):
         fit(some, score="score", costs=None, metric="quadratic_kappa"), "quadratic_kappa", some
     )
     assert kappa >= nelder_mead(some["truth"].to_numpy(), some["score"].to_numpy(), 4)
+
+
+def test_a_query_with_no_fixed_order_keeps_each_row_in_one_fold():
+    seeds = iter(range(100))
+    shuffling = pl.defer(
+        lambda: LOG.sample(fraction=1, shuffle=True, seed=next(seeds)), schema=LOG.schema
+    )
+    settled = fit(LOG.sample(fraction=1, shuffle=True, seed=0)).evaluation["value"]
+    assert fit(shuffling).evaluation["value"].to_list() == pytest.approx(settled.to_list())

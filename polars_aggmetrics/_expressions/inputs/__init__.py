@@ -1,1 +1,1 @@
-"""Membership an expression's input columns: encoding them, and checking their values."""
+"""Reading an expression's input columns: encoding them, and checking their values."""
