@@ -9,6 +9,7 @@ import sys
 import urllib.request
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 import polars_aggmetrics as am
@@ -108,6 +109,26 @@ def analyse(wines: pl.DataFrame) -> dict[str, pl.DataFrame]:
     }
 
 
+def repair(wines: pl.DataFrame) -> pl.DataFrame:
+    """Held-out mean costs, for the probabilities as they are and as two common habits skew them."""
+    chances = np.array(wines["proba"].to_list())
+    counts = wines["quality"].value_counts().sort("quality")["count"]
+    skews = {
+        "as they are": chances,
+        "overconfident": chances**3,
+        "class-balanced": chances / counts.to_numpy(),
+    }
+    rows = []
+    for skew, values in skews.items():
+        log = wines.select("quality", proba=values / values.sum(1, keepdims=True))
+        policy = am.fit_policy(log, truth="quality", proba="proba", costs=COSTS)
+        cost = dict(policy.evaluation.select("rule", "value").rows())
+        rows.append((skew, cost["default"], cost["plain"], cost["fitted"], policy.method))
+    return pl.DataFrame(
+        rows, ["probabilities", "argmax", "least_cost", "policy", "method"], orient="row"
+    )
+
+
 def draw(wines: pl.DataFrame, page: Path) -> None:
     """A row of charts for each way of deciding, in a page that needs no network."""
     rows = []
@@ -127,7 +148,7 @@ def main() -> None:
     parser.add_argument("--charts", type=Path, default=Path("wine_charts.html"), help="their page")
     arguments = parser.parse_args()
     wines = decide(predict(read_wines(arguments.csv)))
-    tables = analyse(wines)
+    tables = analyse(wines) | {"A fitted policy repairs skewed probabilities": repair(wines)}
     with pl.Config(tbl_hide_dataframe_shape=True, tbl_hide_column_data_types=True):
         for title, table in tables.items():
             print(f"\n{title}\n{table}")

@@ -58,6 +58,9 @@ def test_wine_table(wine_folder):
     assert tables["Macro recall"]["multiclass"] == close([0.357736, 0.269943], 5e-7)
     assert tables["Macro recall"]["ordinal"] == close([0.692169, 0.548528], 5e-7)
     assert tables["Dominance of argmax"]["multiclass"] == ["incomparable"]
+    repaired = script["repair"](wines)
+    assert repaired["least_cost"].to_list() == close([0.560, 0.585, 1.064], 1e-3)
+    assert repaired["policy"].max() < 0.59
 
 
 def test_wine_walk_through_from_the_csv(example, wine_folder, tmp_path):
@@ -88,3 +91,10 @@ def test_every_analysis_finds_the_challengers_bug(example):
     assert re.search(r"D .* better", printed)
     assert re.search(r"worst\?\n(.*\n){3}. color=J ", printed)
     assert re.search(r"J .* never_predicted .* 'Ideal'", printed)
+
+
+def test_allocated_reviews_keep_to_the_capacity_and_beat_the_riskiest(example):
+    rows = re.findall(r"([\d.]+) reviews, cost +([\d,]+)", example("review_queue.py"))
+    reviews, costs = zip(*((float(n), int(cost.replace(",", ""))) for n, cost in rows), strict=True)
+    assert reviews[2] <= 25 < reviews[3]
+    assert list(costs) == sorted(costs, reverse=True)
