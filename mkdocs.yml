@@ -7,18 +7,12 @@ theme:
   features: [content.code.copy]
 nav:
   - index.md
-  - costs.md
-  - predictions.md
-  - segments.md
-  - differences.md
-  - command-line.md
-  - metrics.md
-  - moving.md
-  - limits.md
-  - format.md
-  - benchmarks.md
-  - architecture.md
-  - reference.md
+  - Score: [costs.md, predictions.md, segments.md, logs.md]
+  - Trust: [differences.md, gate.md]
+  - Decide: [deciding.md]
+  - Run weekly: [command-line.md, weekly.md]
+  - Reference:
+      [metrics.md, moving.md, limits.md, format.md, benchmarks.md, architecture.md, reference.md]
 validation:
   omitted_files: warn
   links: { anchors: warn, unrecognized_links: warn }

@@ -5,6 +5,7 @@ import math
 import re
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
 from support import GRADES, MEASURES, ROOT, graded_log
@@ -17,12 +18,33 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r'^```(\w*)(?: title="(.*?)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
 
 
+def write_logs():
+    """`logs/`, and the two tables of a service whose new model breaks in the south in March."""
+    graded_log().write_parquet("logs/0.parquet", mkdir=True)
+    rng, rows, names = np.random.default_rng(0), 21_000, pl.Series(GRADES)
+    day, region = np.arange(rows) // 300, rng.choice(["north", "south"], rows)
+    chances = rng.dirichlet([0.5, 0.4, 0.2], rows)
+    grade = (rng.random((rows, 1)) > chances.cumsum(1)[:, :2]).sum(1)
+    dates = pl.Series(day + 20_458, dtype=pl.Int32).cast(pl.Date)
+    requests = pl.DataFrame({"id": range(rows), "day": dates, "region": region})
+    broken = np.where(((region == "south") & (day >= 55))[:, None], chances[:, ::-1], chances)
+    models = {"v1": 0.6 * chances + 0.4 * rng.dirichlet([1, 1, 1], rows), "v2": broken}
+    pl.concat(
+        requests.with_columns(model=pl.lit(model), proba=proba, pred=names[proba.argmax(1)])
+        for model, proba in models.items()
+    ).write_parquet("predictions/0.parquet", mkdir=True)
+    arrived = pl.col("day") + pl.duration(days=pl.Series(rng.integers(0, 4, rows)))
+    labels = requests.select("id", grade=names[grade], arrived=arrived)
+    labels.filter(pl.col("arrived") <= dates.max()).write_parquet("labels/0.parquet", mkdir=True)
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_code_blocks(page, cli):
-    graded_log().write_parquet("logs/0.parquet", mkdir=True)
+    write_logs()
     names = {} if page.name in ("README.md", "index.md") else {"pl": pl, "am": am, "GRADES": GRADES}
     for language, file, code in BLOCK.findall(page.read_text(encoding="utf-8")):
         if file:
+            Path(file).parent.mkdir(parents=True, exist_ok=True)
             Path(file).write_text(code, encoding="utf-8")
         elif language == "pycon":
             test = doctest.DocTestParser().get_doctest(code, names, page.name, str(page), 0)
@@ -39,9 +61,11 @@ def test_code_blocks(page, cli):
 
 def table_rows():
     text = (ROOT / "docs/metrics.md").read_text(encoding="utf-8")
-    rows = re.findall(r"^\| `(\S+)` \| (.*) \| (higher|lower) \| (\S+) to (\S+) \|$", text, re.M)
+    rows = re.findall(
+        r"^\| `(\S+)` \| (.*) \| (higher|lower|neither) \| (\S+) to (\S+) \|$", text, re.M
+    )
     return {
-        name: (formula, better == "higher", (float(a), float(b)))
+        name: (formula, {"higher": True, "lower": False}.get(better), (float(a), float(b)))
         for name, formula, better, a, b in rows
     }
 
