@@ -18,7 +18,9 @@ from .evidence import Evidence, Histogram, Sample
 from .problem import Confusion, Problem
 from .rules import Calibration, DecisionRule, Method, as_table, parts_of
 
-_MOST_KNOTS = 200
+_MOST_LEVELS = 200
+_SHARP_STEP = 3.0
+"""Standard errors. Neighbouring levels of a smooth curve are seldom so far apart."""
 
 
 class Fit(NamedTuple):
@@ -112,13 +114,13 @@ class Calibrated(Plain):
 def _line(
     scores: Floats, yes: Floats, weight: Floats, row_weight: float, raw: bool
 ) -> tuple[Floats, Floats]:
-    """Through the centre of each level of the regression, which is smoother than its steps."""
+    """Knots through the levels of an isotonic regression."""
     if not len(scores):
         return np.array([0.0, 1.0]), np.array([0.0, 1.0])
     finite = scores[np.isfinite(scores)]
     scores = scores.clip(finite.min(), finite.max()) if len(finite) else np.zeros(len(scores))
     firsts = optimize.isotonic_regression(yes / weight, weights=weight).blocks[:-1]
-    firsts = firsts[:: len(firsts) // _MOST_KNOTS + 1]
+    firsts = firsts[:: len(firsts) // _MOST_LEVELS + 1]
     total, happened, moment = (
         np.add.reduceat(each, firsts) for each in (weight, yes, weight * scores)
     )
@@ -128,7 +130,24 @@ def _line(
     chance = optimize.isotonic_regression(
         (happened + row_weight * expected) / (total + row_weight), weights=total
     ).x
-    return centre, chance.clip(0, 1)
+    spans = scores[firsts], centre, scores[np.append(firsts[1:], len(scores)) - 1]
+    return _ramps(*spans, chance.clip(0, 1), total / row_weight)
+
+
+def _ramps(
+    first: Floats, centre: Floats, last: Floats, chance: Floats, rows: Floats
+) -> tuple[Floats, Floats]:
+    """From the centre of each level to the next, which is nearer a smooth truth than steps are.
+
+    The further a step is beyond chance, the better its place is known, and the shorter its ramp.
+    """
+    pooled = (chance[1:] * rows[1:] + chance[:-1] * rows[:-1]) / (rows[1:] + rows[:-1])
+    usual = _SHARP_STEP**2 * pooled * (1 - pooled) * (1 / rows[1:] + 1 / rows[:-1])
+    flat = 1 - usual / np.maximum(np.diff(chance) ** 2, usual).clip(1e-300)
+    starts = centre + np.append(0, flat) * (first - centre)
+    ends = centre + np.append(flat, 0) * (last - centre)
+    knots, places = np.unique(np.column_stack([starts, ends]), return_index=True)
+    return knots, chance[places // 2]
 
 
 class Cuts(Solver):

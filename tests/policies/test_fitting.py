@@ -5,7 +5,7 @@ from datetime import date
 import numpy as np
 import polars as pl
 import pytest
-from support import close
+from support import GRADES, close, graded_log
 
 import polars_aggmetrics as am
 from benchmarks.policies import graded, honesty, nelder_mead
@@ -188,3 +188,15 @@ def test_a_query_with_no_fixed_order_keeps_each_row_in_one_fold():
     )
     settled = fit(LOG.sample(fraction=1, shuffle=True, seed=0)).evaluation["value"]
     assert fit(shuffling).evaluation["value"].to_list() == pytest.approx(settled.to_list())
+
+
+@pytest.mark.parametrize("labels", [GRADES, None], ids=["per threshold", "per class"])
+def test_calibration_keeps_a_sharp_step(labels):
+    """In this log only the likeliest grade tells anything, and the rest is noise."""
+    prices = am.CostMatrix.asymmetric(GRADES, over=3, under=1).to_numpy()
+    pairs = {(y, p): prices[i, j] for i, y in enumerate(GRADES) for j, p in enumerate(GRADES)}
+    costs = am.CostMatrix.from_pairs(pairs, labels=labels)
+    log = graded_log().with_columns(pl.col("proba").arr.to_struct(GRADES))
+    policy = am.fit_policy(log, truth="grade", proba="proba", costs=costs)
+    likeliest, plain, fitted = policy.evaluation["value"]
+    assert fitted < 1.05 * likeliest < 0.7 * plain
