@@ -3,6 +3,7 @@
 import doctest
 import math
 import re
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +20,8 @@ BLOCK = re.compile(r'^```(\w*)(?: title="(.*?)")?\n(.*?)^```', re.MULTILINE | re
 
 
 def write_logs():
-    """`logs/`, and the two tables of a service whose new model breaks in the south in March."""
+    """The diamonds, `logs/`, and a service whose new model breaks in the south in March."""
+    shutil.copytree(ROOT / "examples/data", "examples/data")
     graded_log().write_parquet("logs/0.parquet", mkdir=True)
     rng, rows, names = np.random.default_rng(0), 21_000, pl.Series(GRADES)
     day, region = np.arange(rows) // 300, rng.choice(["north", "south"], rows)
