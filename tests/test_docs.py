@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from support import GRADES, MEASURES, ROOT, graded_log
+from support import GRADES, ROOT, graded_log
 
 import polars_aggmetrics as am
 from polars_aggmetrics._analysis.diagnostics.findings import CODES
@@ -77,7 +77,8 @@ def test_the_metric_tables_match_the_code():
     for name, metric in MATRIX_METRICS.items():
         assert rows[name][1:] == (metric.greater_is_better, metric.bounds)
     cells = pl.DataFrame({"y": [1, 0, 1, 0], "p": [1, 1, 0, 0], "n": [7, 2, 3, 11]})
-    scores = am.Counts.from_frame(cells, truth="y", pred="p", count="n").per_class(MEASURES)
+    counts = am.Counts.from_frame(cells, truth="y", pred="p", count="n")
+    scores = counts.per_class(am.measures()["name"].to_list())
     for name, _, higher, low, high, *_ in am.measures().rows():
         known[name] = eval(rows[name][0].strip("`"), known)
         assert (known[name], *rows[name][1:]) == (

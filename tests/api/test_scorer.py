@@ -100,8 +100,19 @@ def test_weights_are_routed_as_for_scikit_learns_own_scorers():
             for s in (am.make_scorer("accuracy"), make_scorer(accuracy_score))
         )
         assert ours == pytest.approx(theirs)
-        with pytest.raises(UnsetMetadataPassedError):
-            cross_val_score(model, features, y, params=params, scoring=am.make_scorer("accuracy"))
+
+        def unrequested(scoring):
+            """Before 1.10 it refuses the weights, and from then on it asks for them by itself."""
+            try:
+                return (
+                    cross_val_score(model, features, y, params=params, scoring=scoring)
+                    .round(9)
+                    .tolist()
+                )
+            except UnsetMetadataPassedError:
+                return "refused"
+
+        assert unrequested(am.make_scorer("accuracy")) == unrequested(make_scorer(accuracy_score))
 
 
 def test_the_scorer_works_in_a_dict_and_tunes_a_threshold():

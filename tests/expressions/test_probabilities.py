@@ -86,7 +86,7 @@ def test_calibration_against_scikit_learn(run, task, bins):
     assert len(table) == bins * (4 if task == "multiclass" else 3)
     for (k,), part in table.group_by(table.columns[0]):
         pair = (y == k, proba[:, k]) if task == "multiclass" else (y > k, proba[:, k + 1 :].sum(1))
-        observed, predicted = calibration_curve(*pair, n_bins=bins)
+        observed, predicted = calibration_curve(*pair, n_bins=bins, strategy="uniform")
         used = part.filter(pl.col("count") > 0)
         assert used["observed"].to_list() == close(list(observed))
         assert used["predicted"].to_list() == close(list(predicted))
