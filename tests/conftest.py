@@ -31,8 +31,10 @@ def cli(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
     def invoke(line, code=0, **options):
-        result = CliRunner().invoke(app, shlex.split(line), catch_exceptions=False, **options)
-        assert result.exit_code == code, result.output
+        runner = CliRunner()
+        runner.mix_stderr = False  # Click before 8.2 mixes it into stdout
+        result = runner.invoke(app, shlex.split(line), catch_exceptions=False, **options)
+        assert result.exit_code == code, result.stdout + result.stderr
         if code == 2:
             assert result.stdout == ""
             assert len(result.stderr.splitlines()) == 1

@@ -46,7 +46,7 @@ def pooled(parts: pl.Expr, measure: Measure, undefined: Undefined) -> pl.Expr:
 
 
 def _of_row(measure: Measure, undefined: Undefined, parts: Parts[pl.Expr]) -> pl.Expr:
-    # `fill_nan` works the formula out thrice, and `replace` does not stream in Polars 2.0.
+    # `fill_nan` works the formula out thrice.
     value = apply(measure, parts)
     return pl.when(value.is_not_nan()).then(value).otherwise(_FILL[undefined])
 

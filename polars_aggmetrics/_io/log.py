@@ -123,7 +123,7 @@ class Log:
     def _note(self, line: str) -> None:
         self._notes.append(line)
         if self._verbose:
-            print(printable(line), file=sys.stderr)
+            print(printable(line), file=sys.stderr, flush=True)
 
     @cached_property
     def _scratch(self) -> Path:

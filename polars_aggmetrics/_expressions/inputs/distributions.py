@@ -69,7 +69,7 @@ def entries(column: Column, scale: Scale) -> tuple[list[Column], list[Check]]:
         by_name = pl.Schema(dtype.to_schema())
         found = [(expr.struct.field(n), by_name[n]) for n in in_label_order(list(by_name), scale)]
     elif isinstance(dtype, pl.Array):
-        found = [(_entry(expr, place), inner_dtype(dtype)) for place in places]
+        found = [(expr.arr.get(place), inner_dtype(dtype)) for place in places]
     elif isinstance(dtype, pl.List):
         found = [(expr.list.get(place, null_on_oob=True), inner_dtype(dtype)) for place in places]
     else:
@@ -111,12 +111,6 @@ def _length_checks(column: Column, scale: Scale) -> list[Check]:
         return []
     length = column.expr.list.len()
     return [Check(pl.when(length != len(scale)).then(length), wrong_length)]
-
-
-def _entry(arrays: pl.Expr, place: int) -> pl.Expr:
-    if pl.__version__.startswith(("2.0.", "2.1.")):  # `get` can show what lies under a null row
-        return pl.when(arrays.is_not_null()).then(arrays.arr.get(place))
-    return arrays.arr.get(place)
 
 
 def inner_dtype(dtype: pl.DataType) -> pl.DataType:
