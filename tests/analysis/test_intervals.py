@@ -134,3 +134,13 @@ def test_a_segment_without_scored_rows_has_no_interval():
 def test_bad_levels_and_seeds(options):
     with pytest.raises(am.AggMetricsError, match=f"`{list(options)[-1]}` must"):
         count(random_log(0)).score(**options)
+
+
+@pytest.mark.parametrize(("rows", "selected"), [(30, 0), (30, 1), (30, 29), (300, 3)])
+def test_a_selection_rate_has_the_interval_of_any_other_share(rows, selected):
+    log = pl.DataFrame({"y": 1, "p": [1] * selected + [0] * (rows - selected)})
+    counts = am.count(log, truth="y", pred="p", labels=[0, 1])
+    ours, recall = (
+        counts.score(name, ci=0.95).row(0)[-2:] for name in ("selection_rate[1]", "recall[1]")
+    )
+    assert ours == pytest.approx(recall, rel=0.25)

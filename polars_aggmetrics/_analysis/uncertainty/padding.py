@@ -32,20 +32,26 @@ Amount: TypeAlias = Callable[[Floats], Floats]
 
 
 class Style(NamedTuple):
-    """Metrics that are padded alike."""
+    """Metrics that are padded alike.
+
+    One that has no better direction follows how many rows are positive, not how many are right.
+    Its pseudo-rows are negatives for one end, and positives for the other.
+    """
 
     average: str
     task: Task
+    directed: bool = True
 
     @classmethod
     def of(cls, metric: Metric) -> Style:
         task: Task = "ordinal" if metric.by_thresholds else "multiclass"
         average = getattr(metric, "average", None)
+        directed = metric.greater_is_better is not None
         if isinstance(metric, MeasureMetric) and average is None:
-            return cls("one part", task)
+            return cls("one part", task, directed)
         if average in (None, "exemplar"):
             return cls("priced" if metric.priced else "whole rows", "multiclass")
-        return cls(str(average), task)
+        return cls(str(average), task, directed)
 
     @property
     def by_parts(self) -> bool:
@@ -78,6 +84,9 @@ def padded_sums(
     if style.average == "worst":  # the worst of many classes is partly the unluckiest
         adverse = [each + rows(shape * np.log(max(len(shape), 1))) for each in adverse]
     hits = Parts(adverse[0], opposite[1], opposite[0], adverse[1])
+    if not style.directed:
+        errors = Parts(opposite[0], nothing, nothing, adverse[0])
+        hits = Parts(adverse[0], nothing, nothing, opposite[0])
     plain = [card.sums(cells, model, draws) for model in card.models]
     return [
         [sums.padded(style.task, own if sums is plain[-1] else other) for sums in plain]
