@@ -1,7 +1,7 @@
 """Counting rows in an array with a cell for each combination of keys.
 
-Where the keys are whole numbers in a small range, as labels and most segments are, this takes
-about half the time of a group-by, which has to hash them.
+Where the keys are whole numbers in a small range, as labels and most segments are, this is
+faster than a group-by, which has to hash them.
 """
 
 from __future__ import annotations

@@ -81,6 +81,7 @@ def join_truth(
             right_on=keys,
             how="left",
             maintain_order="left",
+            build_side="force_right",  # to choose a side, Polars would first hold both
         )
         .drop(hidden)
     )
