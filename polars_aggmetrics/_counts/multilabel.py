@@ -47,7 +47,7 @@ def count_label_sets(source: Source, request: Request) -> CountTable:
     counter = _by_label if len(counted) <= MOST_STREAMED_LABELS else _by_entry
     blocks = block_keys(source.frame, request)
     by_block = replace(request, keys=[*request.keys, *blocks])
-    cells = counter(source.frame, by_block, [*keys, BLOCK] if blocks else keys, sides, counted)
+    cells = counter(source, by_block, [*keys, BLOCK] if blocks else keys, sides, counted)
     cells = cells.filter(pl.col(ROWS) > 0, pl.col(LABEL).fill_null(-1) < len(scale))
     labels = scale.series().cast(pl.String) if scale.kind == "text" else scale.series()
     cells = cells.with_columns(labels.extend_constant(None, 1).gather(cells[LABEL]).alias(LABEL))
@@ -57,7 +57,7 @@ def count_label_sets(source: Source, request: Request) -> CountTable:
 
 
 def _by_label(
-    frame: pl.LazyFrame,
+    source: Source,
     request: Request,
     keys: Sequence[str],
     sides: Sequence[Column],
@@ -75,14 +75,14 @@ def _by_label(
     }
     for place, part in enumerate(parts):
         cells |= {(place, *answer): cell for answer, cell in zip(_ANSWERS, part, strict=True)}
-    amounts, checks = row_amounts(frame, request, rows.scored)
+    amounts, checks = row_amounts(source.frame, request, rows.scored)
     read = {name: side.whole for name, side in zip((TRUTH, PRED), rows.sides, strict=True)}
     terms = {
         f"{name}{number}": pl.when(cell).then(pl.col(name))
         for number, cell in enumerate(cells.values())
         for name in amounts
     }
-    wide = summed(frame, request.keys, read | amounts, terms, [*rows.checks, *checks])
+    wide = summed(source, request.keys, read | amounts, terms, [*rows.checks, *checks])
     return pl.concat(
         wide.select(
             *keys,
@@ -96,7 +96,7 @@ def _by_label(
 
 
 def _by_entry(
-    frame: pl.LazyFrame,
+    source: Source,
     request: Request,
     keys: Sequence[str],
     sides: Sequence[Column],
@@ -130,13 +130,18 @@ def _by_entry(
         every = pl.concat_list(*(each * 4 + kind for kind, each in enumerate(kinds)), own)
         return pl.when(scored).then(every).otherwise(pl.lit([4 * size + 3]))
 
-    amounts, checks = row_amounts(frame, request, scored)
+    amounts, checks = row_amounts(source.frame, request, scored)
     entry = let(entries, true=truth.present, said=pred.present, unseen=unseen, scored=scored).alias(
         LABEL
     )
     terms = {name: pl.col(name) for name in amounts}
     found = summed(
-        frame, [*request.keys, entry], amounts, terms, [*truth.checks, *pred.checks, *checks], LABEL
+        source,
+        [*request.keys, entry],
+        amounts,
+        terms,
+        [*truth.checks, *pred.checks, *checks],
+        LABEL,
     )
     found = found.with_columns((pl.col(LABEL) % 4).alias(PRED), pl.col(LABEL) // 4).cast(
         {LABEL: pl.Int64}

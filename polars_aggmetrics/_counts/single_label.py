@@ -130,7 +130,7 @@ def _grouped(
     if request.state.scores:
         terms |= loss_terms_of(request)
         amounts |= losses
-    return summed(frame, keys, amounts, terms, checks, rereadable=source.rereadable)
+    return summed(source, keys, amounts, terms, checks)
 
 
 _PROBED_ROWS = 2 * MAX_CLASSES

@@ -16,6 +16,7 @@ from .._expressions.inputs.checks import Check, amount, as_float, describe_numbe
 from .._expressions.inputs.encoding import without_nan
 from .._expressions.planning import Column, typed
 from .._expressions.probabilities import RowForecast
+from .._io.sources import Source
 from .dense import dense_counts
 from .request import Request
 from .state import BASELINE, ROWS, TRUTH, WEIGHT, WEIGHT_SQ, Sum
@@ -32,20 +33,19 @@ def resolve(frame: pl.LazyFrame, expr: pl.Expr) -> Column:
 
 
 def summed(
-    frame: pl.LazyFrame,
+    source: Source,
     keys: Sequence[pl.Expr],
     columns: Mapping[str, pl.Expr],
     terms: Mapping[str, pl.Expr],
     checks: Sequence[Check],
     exploded: str | None = None,
-    *,
-    rereadable: bool = False,
 ) -> pl.DataFrame:
     """The sums by keys of terms made from those columns, provided that no row fails a check.
 
     A row counts once for each entry of the key that is `exploded`. A dense count may have to give
-    up midway, so it is tried only on a frame that is `rereadable`.
+    up midway, so it is tried only on a source that is rereadable.
     """
+    frame = source.frame
     offenders = {f"_offender_{place}": check for place, check in enumerate(checks)}
     names = frame.select(keys).collect_schema().names()
     # All are worked out on the frame as given: `w / w.sum()` must mean the whole table and not a
@@ -59,7 +59,11 @@ def summed(
     if exploded:
         rows = rows.select(*names, *terms, *offenders).explode(exploded)
     only_counts = list(terms) == [ROWS] and columns[ROWS].meta.eq(_ONE_ROW)
-    if rereadable and only_counts and (dense := dense_counts(rows, names, ROWS, list(offenders))):
+    if (
+        source.rereadable
+        and only_counts
+        and (dense := dense_counts(rows, names, ROWS, list(offenders)))
+    ):
         cells, found = dense
     else:
         sums = [pl.col(*terms).sum(), *(pl.col(name).max() for name in offenders)]
