@@ -18,7 +18,7 @@ import polars as pl
 import polars_aggmetrics as am
 
 GRADES = ["low", "medium", "high"]
-COMMANDS = ["score", "count", "compare", "slices", "gate", "report"]
+COMMANDS = ["score", "count", "compare", "slices", "gate", "report", "monitor", "fit", "decide"]
 LOG = pl.DataFrame(
     {
         "day": [date(2026, 1, 5 + row // 4) for row in range(12)],
@@ -30,7 +30,15 @@ LOG = pl.DataFrame(
         "proba": [[0.5, 0.25, 0.25], [0.125, 0.125, 0.75]] * 6,
     }
 )
+LOG = LOG.with_columns(
+    old=pl.col("p").shift(1),
+    old_proba=pl.col("proba").list.reverse(),
+    score=pl.col("s") * pl.col("w"),
+)
 COSTS = am.CostMatrix.asymmetric(GRADES, over=3, under=1)
+ACTIONS = am.CostMatrix(
+    [[0, 2], [3, 1], [9, 0]], GRADES, ["wait", "act"], fixed=[[0, 4], [0, 4], [0, 4]]
+)
 
 
 def stored_counts():
@@ -47,7 +55,48 @@ def stored_counts():
         "multilabel": count(sets, by="shop", weight="w", task="multilabel"),
         "rolling": count(by="day", labels=GRADES).rolling("day", "2d"),
         "prior": count(by="shop", labels=GRADES, stake="s").under_prior("uniform"),
+        "clustered": count(by="shop", labels=GRADES, stake="s", cluster="day"),
+        "paired": count(by="shop", labels=GRADES, baseline="old", weight="w", cluster="day"),
+        "clustered sets": count(sets, task="multilabel", cluster="day"),
+        "actions": am.count(LOG, truth="y", proba="proba", costs=ACTIONS, decide=True, stake="s"),
+        "scores": am.count(LOG, truth="y", score="score", by="shop", labels=GRADES),
+        "probabilities": count(proba="proba", by="shop", labels=GRADES, weight="w"),
+        "losses": count(proba="proba", labels=GRADES, bins=None),
+        "paired probabilities": am.count(
+            LOG, truth="y", proba="proba", baseline_scores="old_proba", labels=GRADES
+        ),
     }
+
+
+def policy_rows():
+    """Probabilities that are too sure of the top grade, from arithmetic that no library varies."""
+    row = np.arange(600)
+    score = row * 37 % 101 / 100
+    grade = np.digitize(score + (row * 53 % 17 - 8) / 25, [0.45, 0.85])
+    proba = np.column_stack([(1 - score) ** 2, 2 * score * (1 - score), score**2])
+    columns = {"y": pl.Series(GRADES)[grade], "score": score, "proba": proba}
+    return pl.DataFrame({**columns, "s": row % 7 + 1.0})
+
+
+def policies():
+    def fit(**options):
+        return am.fit_policy(policy_rows(), truth="y", labels=GRADES, **options)
+
+    return {
+        "plain": fit(proba="proba", costs=COSTS, method="plain"),
+        "calibrate": fit(proba="proba", costs=COSTS, method="calibrate"),
+        "cuts": fit(score="score", costs=COSTS, method="cuts"),
+        "calibrated score": fit(score="score", costs=COSTS, method="calibrate"),
+        "actions": fit(proba="proba", costs=ACTIONS, stake="s", method="calibrate"),
+        "bounded": fit(
+            proba="proba", metric="quadratic_kappa", at_least={"recall[high]": 0.9}, folds=2
+        ),
+    }
+
+
+def decisions_of(policy):
+    decided = policy_rows().select(policy.decide(policy.reads, "s")).to_series()
+    return [repr(policy), "".join(str(policy.actions.index(each)) for each in decided)]
 
 
 def cost_matrices():
@@ -55,6 +104,7 @@ def cost_matrices():
         "ordered": COSTS,
         "unordered": am.CostMatrix.from_pairs({("ok", "bad"): 1, ("bad", "ok"): 5}),
         "actions": am.CostMatrix([[0, 5, 1], [50, 0, 1]], [0, 1], ["pass", "block", "review"]),
+        "fixed": ACTIONS,
     }
 
 
@@ -85,8 +135,12 @@ def score_with(scorer):
 
 
 def results_of(counts):
-    priced = {"costs": COSTS} if list(counts.labels) == GRADES else {}
-    frames = counts.score(**priced), counts.per_class()
+    costs = ACTIONS if "act" in counts.labels else COSTS if list(counts.labels) == GRADES else None
+    frames = [counts.score(costs=costs)]
+    if {"accuracy", "subset_accuracy"} & set(frames[0].columns):
+        frames.append(counts.per_class())
+    if "with a baseline" in counts.traits:
+        frames.append(counts.compare(costs=costs).select("metric", "n", "baseline", "candidate"))
     return [repr(counts).splitlines()[:2], *(json.loads(each.write_json()) for each in frames)]
 
 
@@ -135,6 +189,14 @@ def output_columns():
         "flips": am.flips(LOG, **pair, labels=GRADES),
         "gate": am.gate(counts, [{"min_rows": 1}]).checks,
         "measures": am.measures(),
+        "segments": counts.segments(),
+        "gaps": counts.gaps("mae"),
+        "monitor": am.count(LOG, truth="y", pred="p", by="day").monitor("day", "accuracy"),
+        "evaluation": am.fit_policy(policy_rows(), truth="y", score="score", costs=COSTS).evaluation,
+        **{
+            f"Counts.{name}": getattr(am.count(LOG, truth="y", proba="proba", labels=GRADES), name)()
+            for name in ("calibration", "sweep", "binning_error")
+        },
         "to_frame": COSTS.to_frame(),
     }
     for result in map(LOG.select, nested):
@@ -153,7 +215,7 @@ def flags(help_of):
             {
                 word
                 for word in help_of(command).split()
-                if word.startswith("--") and word[2:].isalpha()
+                if word.startswith("--") and word[2:].replace("-", "").isalpha()
             }
         )
         for command in COMMANDS
@@ -168,11 +230,15 @@ def record(folder):
     counts = stored_counts()
     for name, each in counts.items():
         each.write_parquet(folder / f"{name}.parquet")
-    pickled = {"counts": counts, "costs": cost_matrices(), "scorers": scorers()}
+    fitted = policies()
+    for name, policy in fitted.items():
+        policy.write_json(folder / f"{name}.policy.json")
+    pickled = {"counts": counts, "costs": cost_matrices(), "scorers": scorers(), "policies": fitted}
     (folder / "objects.pickle").write_bytes(pickle.dumps(pickled))
     promised = {
         "counts": {name: results_of(each) for name, each in counts.items()},
         "scorers": {name: score_with(each) for name, each in scorers().items()},
+        "policies": {name: decisions_of(each) for name, each in fitted.items()},
         "signatures": signatures(),
         "columns": output_columns(),
         "flags": flags(help_of),

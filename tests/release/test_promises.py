@@ -12,29 +12,54 @@ import polars_aggmetrics as am
 
 from . import record
 
-FOLDER = Path(__file__).parent / "35c023e"
-PROMISED = json.loads((FOLDER / "promised.json").read_text())
+HERE = Path(__file__).parent
+PROMISED = {
+    path.parent.name: json.loads(path.read_text()) for path in sorted(HERE.glob("*/promised.json"))
+}
+each_release = pytest.mark.parametrize("release", PROMISED)
+
+
+def each_stored(section):
+    pairs = [(release, kind) for release, own in PROMISED.items() for kind in own.get(section, ())]
+    return pytest.mark.parametrize(("release", "kind"), pairs)
+
+
+def pickled(release):
+    return pickle.loads((HERE / release / "objects.pickle").read_bytes())
+
+
+def version_of(path):
+    return json.loads(pl.read_parquet_metadata(path)["polars_aggmetrics"])["version"]
 
 
 @pytest.fixture(scope="module")
-def pickled():
-    return pickle.loads((FOLDER / "objects.pickle").read_bytes())
+def recounted():
+    return record.stored_counts()
 
 
-@pytest.mark.parametrize("kind", PROMISED["counts"])
-def test_stored_counts_open_whole(kind, pickled, tmp_path):
-    summary, *tables = PROMISED["counts"][kind]
-    for counts in (am.Counts.read_parquet(FOLDER / f"{kind}.parquet"), pickled["counts"][kind]):
+@each_stored("counts")
+def test_stored_counts_open_whole(release, kind, recounted, tmp_path):
+    summary, *tables = PROMISED[release]["counts"][kind]
+    stored = HERE / release / f"{kind}.parquet"
+    for counts in (am.Counts.read_parquet(stored), pickled(release)["counts"][kind]):
         found_summary, *found = record.results_of(counts)
         assert found_summary == summary
         assert found == [[pytest.approx(row) for row in table] for table in tables]
-        assert counts == record.stored_counts()[kind] == pickle.loads(pickle.dumps(counts))
+        assert counts == recounted[kind] == pickle.loads(pickle.dumps(counts))
         counts.write_parquet(path := tmp_path / "again.parquet")
-        assert json.loads(pl.read_parquet_metadata(path)["polars_aggmetrics"])["version"] == 1
+        assert version_of(path) == version_of(stored)
+        assert pl.read_parquet_schema(path) == pl.read_parquet_schema(stored)
+
+
+@each_stored("policies")
+def test_stored_policies_decide_as_they_did(release, kind):
+    stored = am.Policy.read_json(HERE / release / f"{kind}.policy.json")
+    for policy in (stored, pickled(release)["policies"][kind]):
+        assert record.decisions_of(policy) == PROMISED[release]["policies"][kind]
 
 
 def test_counts_without_a_task_in_their_description():
-    counts = am.Counts.read_parquet(FOLDER / "dated.parquet")
+    counts = am.Counts.read_parquet(HERE / "35c023e/dated.parquet")
     assert (counts.keys, counts.labels) == (("day", "region"), ("low", "medium", "high"))
     assert counts.score(["accuracy", "cost"], costs=record.COSTS).rows() == [
         (date(2026, 1, 5), "north", 3, 0, 0.75, 60),
@@ -42,18 +67,21 @@ def test_counts_without_a_task_in_their_description():
     ]
 
 
-def test_pickled_costs_and_scorers(pickled):
-    assert pickled["costs"] == record.cost_matrices()
+@each_release
+def test_pickled_costs_and_scorers(release):
+    objects = pickled(release)
+    assert objects["costs"] == {name: record.cost_matrices()[name] for name in objects["costs"]}
     with pytest.raises(am.AggMetricsError, match="never ordered"):
         counts = am.count(pl.DataFrame({"y": ["ok"]}), truth="y", pred="y")
-        counts.score("mae", costs=pickled["costs"]["unordered"])
-    scores = {name: record.score_with(each) for name, each in pickled["scorers"].items()}
-    assert scores == pytest.approx(PROMISED["scorers"])
+        counts.score("mae", costs=objects["costs"]["unordered"])
+    scores = {name: record.score_with(each) for name, each in objects["scorers"].items()}
+    assert scores == pytest.approx(PROMISED[release]["scorers"])
 
 
-def test_every_released_call_still_binds():
+@each_release
+def test_every_released_call_still_binds(release):
     current = record.signatures()
-    for name, released in PROMISED["signatures"].items():
+    for name, released in PROMISED[release]["signatures"].items():
         now = {each[0]: (place, *each[1:]) for place, each in enumerate(current[name])}
         for place, (parameter, kind, default) in enumerate(released):
             place_now, kind_now, default_now = now.pop(parameter)
@@ -63,13 +91,15 @@ def test_every_released_call_still_binds():
         assert all(default is not None for _, _, default in now.values()), name
 
 
-def test_output_columns_are_only_added_at_the_end():
+@each_release
+def test_output_columns_are_only_added_at_the_end(release):
     current = record.output_columns()
-    for name, released in PROMISED["columns"].items():
+    for name, released in PROMISED[release]["columns"].items():
         assert list(current[name].items())[: len(released)] == list(released.items()), name
 
 
-def test_flags_are_only_added(cli):
+@each_release
+def test_flags_are_only_added(release, cli):
     current = record.flags(lambda command: cli(f"{command} --help").stdout)
-    for command, released in PROMISED["flags"].items():
+    for command, released in PROMISED[release]["flags"].items():
         assert set(released) <= set(current[command]), command
