@@ -18,6 +18,8 @@ SUITES = [
     "scores",
     "policies",
     "weekly",
+    "alarms",
+    "job",
     "predictions",
     "command",
     "growth",

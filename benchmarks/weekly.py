@@ -1,4 +1,4 @@
-"""The alarm's error rates, and the memory that joining late labels takes."""
+"""Simulated days, and the memory that joining late labels takes."""
 
 from pathlib import Path
 
@@ -45,9 +45,9 @@ def false_alarms(
     return sum(len(alarm_days(counts, reference)) > 0 for counts in each) / runs
 
 
-def caught(rng: np.random.Generator, runs: int, start: int) -> float:
-    """A rise from 10% to 14% errors on the day `start`, within ten days."""
-    each = (daily_counts(rng, np.repeat([0.1, 0.14], [start, 10])) for _ in range(runs))
+def caught(rng: np.random.Generator, runs: int, start: int, days: int) -> float:
+    """A rise from 10% to 14% errors on the day `start`, within so many `days`."""
+    each = (daily_counts(rng, np.repeat([0.1, 0.14], [start, days])) for _ in range(runs))
     return sum((alarm_days(counts) >= start).any() for counts in each) / runs
 
 
@@ -59,30 +59,6 @@ def join_and_count(folder: Path) -> None:
 
 
 def run(data: Data) -> None:
-    rng, runs = np.random.default_rng(data.seed), data.size(400)
-    for what, regime in {
-        "2,000 rows a day": {},
-        "20 rows a day": {"rows": 20},
-        "50 segments": {"segments": 50, "rows": 500},
-        "a reference of 8 days": {"reference": 8},
-    }.items():
-        report(
-            f"a healthy year, {what}",
-            100 * false_alarms(rng, runs, **regime),
-            "% with an alarm",
-            most=5,
-        )
-    for carried in (0.5, 0.8):
-        share = false_alarms(rng, runs, carried=carried)
-        report(f"a healthy year, autocorrelation {carried}", 100 * share, "% with an alarm")
-    for start in (28, 60, 180, 355):
-        report(
-            f"10% to 14% errors on day {start}",
-            100 * caught(rng, runs, start),
-            "% caught in 10 days",
-            least=90,
-        )
-
     log = pl.read_parquet(data.log()).with_row_index("id").cast({"id": pl.Int64})
     for kind, ids in {"integer": pl.col("id"), "text": pl.format("request-{}", "id")}.items():
         log.select(ids, "seg", "pred").write_parquet(data.folder / "predictions.parquet")

@@ -61,7 +61,10 @@ def _as_weighted(table: CountTable) -> CountTable:
         rows = (pl.col(ROWS) * (SCORED if PRED in frame else True)).cast(pl.Float64)
         return frame.with_columns(rows.alias(WEIGHT), rows.alias(WEIGHT_SQ))
 
-    return table.changed(with_weights, state=replace(table.state, weighted=True))
+    plain = replace(table, clusterings=(), baseline=None)
+    weighted = plain.changed(with_weights, state=replace(table.state, weighted=True))
+    others = table.with_other_views(_as_weighted)
+    return replace(weighted, clusterings=others.clusterings, baseline=others.baseline)
 
 
 def _reweighted(table: CountTable, factors: pl.DataFrame) -> CountTable:

@@ -2,49 +2,62 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
 from .._counts.aligning import side_by_side
 from .._counts.count_table import CountTable
-from .._counts.pooling import baseline_only
+from .._counts.pooling import on_shared_rows
 from .._counts.scoring.scorecard import Scorecard, nullable
 from .._counts.state import BASELINE, PRED, ROWS, SEGMENT, TRUTH
+from .._definitions.arrays import Floats, Mask
 from .._definitions.averaging import Undefined
 from .._definitions.costs import Costs
 from .._definitions.dominance import DOMINANCE
 from .._definitions.errors import AggMetricsError
+from .._definitions.metrics import MeasureMetric, Metric
 from .._definitions.names import MetricSpecs
+from .._inference.intervals import spreads
+from .._inference.spread import Spread
+from .._inference.statistics import benjamini_hochberg
 from .dominance import multiclass_dominance, ordinal_dominance
-from .statistics import benjamini_hochberg
-from .uncertainty.intervals import spreads
-from .uncertainty.spread import Spread
 
 VERDICT = pl.Enum(["better", "worse", "inconclusive"])
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """Two models' scorecards, and the spread of each metric's difference."""
+    """Two models' scorecards, on the same rows or each on its own."""
 
     baseline: Scorecard
     candidate: Scorecard
-    differences: list[Spread]
     sizes: pl.DataFrame
+    level: float
+    seed: int
+
+    @cached_property
+    def differences(self) -> list[Spread]:
+        """Each metric's, allowing for errors dearer than any that was seen."""
+        new = spreads(self.candidate, self.level, self.seed)
+        if len(self.candidate.preds) == 2:
+            return new
+        pairs = zip(spreads(self.baseline, self.level, self.seed), new, strict=True)
+        return [after.minus(before) for before, after in pairs]
 
     def frame(self) -> pl.DataFrame:
-        card, level = self.candidate, self.differences[0].level
+        card = self.candidate
         before, after = self.baseline.values(1), card.estimates
-        low, high = np.array([each.ends() for each in self.differences]).swapaxes(0, 1)
-        one_sided = [np.minimum(each.p_at_least(0), each.p_at_most(0)) for each in self.differences]
-        p = np.minimum(2 * np.array(one_sided), 1)
-        q = np.array([benjamini_hochberg(row) for row in p])
+        can_differ = len(card.preds) == 2 and any(map(_has_dearer_errors, card.metrics))
+        keen = spreads(card.unguarded(), self.level, self.seed) if can_differ else self.differences
+        low, high, p, q, real = _tested(keen)
+        guarded = real & _tested(self.differences)[-1] if can_differ and real.any() else real
         gain = (after - before) * [
             [1 if metric.greater_is_better else -1] for metric in card.metrics
         ]
-        real = (q <= 1 - level) & ((low > 0) | (high < 0))
         verdicts = np.where(real, np.where(gain > 0, 0, 1), 2)
 
         verdicts[[metric.greater_is_better is None for metric in card.metrics]] = 3
@@ -60,14 +73,17 @@ class Comparison:
             pl.Series("verdict", [*VERDICT.categories, None], VERDICT)[verdicts.T.ravel()],
             self._dominance().alias("dominance")[place * after.shape[1] + segment],
             *sizes.drop("n"),
+            pl.Series("guarded", (guarded & (verdicts < 2)).T.ravel()),
         ]
-        return card.table.keyed(pl.DataFrame(columns), segment)
+        return card.table.keyed(pl.DataFrame(columns), segment, optional=["guarded"])
 
     def baseline_alone(self) -> Scorecard:
         """The baseline's own scorecard, on the rows that were compared."""
         if len(self.baseline.preds) == 1:
             return self.baseline
-        return replace(self.baseline, table=baseline_only(self.baseline.table), preds=(PRED,))
+        return replace(
+            self.baseline, table=on_shared_rows(self.baseline.table, BASELINE), preds=(PRED,)
+        )
 
     def _dominance(self) -> pl.Series:
         """For each metric in turn, a value per segment. It needs shared rows."""
@@ -86,6 +102,21 @@ class Comparison:
         )
 
 
+def _has_dearer_errors(metric: Metric) -> bool:
+    """Whether an error can weigh more than another."""
+    is_of_steps = metric.ordered and not isinstance(metric, MeasureMetric)
+    return metric.needs == "confusion" and (metric.priced or is_of_steps)
+
+
+def _tested(differences: Sequence[Spread]) -> tuple[Floats, Floats, Floats, Floats, Mask]:
+    """By metric and segment: the ends, the p-value and q-value, and whether it is beyond chance."""
+    low, high = np.array([each.ends() for each in differences]).swapaxes(0, 1)
+    one_sided = [np.minimum(each.p_at_least(0), each.p_at_most(0)) for each in differences]
+    p = np.minimum(2 * np.array(one_sided), 1)
+    q = np.array([benjamini_hochberg(row) for row in p])
+    return low, high, p, q, (q <= 1 - differences[0].level) & ((low > 0) | (high < 0))
+
+
 def paired(card: Scorecard, level: float, seed: int) -> Comparison:
     """Compare the columns `BASELINE` and `PRED` of counts that have both."""
     if not card.table.state.paired:
@@ -95,7 +126,7 @@ def paired(card: Scorecard, level: float, seed: int) -> Comparison:
     _check_some(card)
     both = replace(card, preds=(BASELINE, PRED))
     both.check()
-    return Comparison(both, both, spreads(both, level, seed), _paired_sizes(card.table))
+    return Comparison(both, both, _paired_sizes(card.table), level, seed)
 
 
 def unpaired(
@@ -117,12 +148,11 @@ def unpaired(
     first = replace(first, metrics=comparable)
     second = replace(first, table=candidate)
     _check_some(first)
-    pairs = zip(spreads(first, level, seed), spreads(second, level, seed), strict=True)
     before, after = baseline.sizes["n"], candidate.sizes["n"]
     sizes = pl.DataFrame(
         {"n": before + after, "n_baseline_only": before, "n_candidate_only": after}
     )
-    return Comparison(first, second, [new.minus(old) for old, new in pairs], sizes)
+    return Comparison(first, second, sizes, level, seed)
 
 
 def _check_some(card: Scorecard) -> None:

@@ -13,9 +13,9 @@ from .._counts.scoring.cells import cells_in_blocks, cells_of
 from .._counts.scoring.grid import Grid, grid_for
 from .._counts.scoring.long_tables import per_part
 from .._definitions.arrays import Floats, ratio
-from .statistics import benjamini_hochberg, sign_test
-from .uncertainty.means import design_effect, loss_terms
-from .uncertainty.spread import with_student_tail
+from .._inference.means import design_effect, loss_terms
+from .._inference.spread import with_student_tail
+from .._inference.statistics import benjamini_hochberg, sign_test
 
 _LEVEL = 0.95
 
@@ -55,5 +55,5 @@ def _design_effects(table: CountTable, grid: Grid, thresholds: int) -> tuple[Flo
     for step in range(thresholds) if table.state.clustered else ():
         net = (after > step) * 1.0 - (before > step)
         terms = loss_terms(cells, net, 0, -effect[step], effect[step])
-        effect[step], freedom[step] = design_effect(terms, _LEVEL)
+        effect[step], freedom[step], _ = design_effect(terms, _LEVEL)
     return effect, freedom

@@ -11,10 +11,13 @@ import polars as pl
 from .._counts.count_table import CountTable
 from .._counts.scoring.scorecard import Scorecard, nullable
 from .._definitions.arguments import listed, probability
-from .._definitions.arrays import Floats
+from .._definitions.arrays import Floats, Ints
 from .._definitions.errors import AggMetricsError
 from .._definitions.wording import brief, preview
-from .uncertainty.intervals import intervals
+from .._inference.intervals import intervals
+
+_WIDEST = 4
+"""Times the width of the usual row's segment."""
 
 
 def gaps(card: Scorecard, reference: Any, level: float, seed: int) -> pl.DataFrame:
@@ -24,14 +27,14 @@ def gaps(card: Scorecard, reference: Any, level: float, seed: int) -> pl.DataFra
     if not table.keys:
         raise AggMetricsError("`gaps` compares segments, and these counts have no keys.")
     known = ~np.isnan(value)
+    # Every segment is set against the reference, and all those intervals hold at once.
+    level = 1 - (1 - probability("ci", level)) / max(int(known.sum()) - 1, 1)
+    (low,), (high,) = intervals(card, level, seed)
     if reference is not None:
         chosen = _named_segment(table, reference)
     else:
         signed = value * (-1 if card.metrics[0].greater_is_better is False else 1)
-        chosen = int(np.nanargmax(signed)) if known.any() else 0
-        # The best of many is the best partly by luck, so every pair must be allowed for.
-        level = 1 - (1 - probability("ci", level)) / max(int(known.sum()) - 1, 1)
-    (low,), (high,) = intervals(card, level, seed)
+        chosen = _best_of_the_well_known(signed, high - low, table.sizes["n"].to_numpy() * known)
     base, base_low, base_high = (each[chosen : chosen + 1] for each in (value, low, high))
     own = np.arange(len(value)) == chosen
 
@@ -55,6 +58,15 @@ def gaps(card: Scorecard, reference: Any, level: float, seed: int) -> pl.DataFra
             for suffix, end in zip(("", "_low", "_high"), ends, strict=True)
         }
     return table.keyed(table.sizes.select("n").hstack([nullable(k, v) for k, v in columns.items()]))
+
+
+def _best_of_the_well_known(values: Floats, widths: Floats, rows: Ints) -> int:
+    """A segment of a few rows is often the best by luck, and would hide every gap."""
+    if not rows.any():
+        return 0
+    usual = np.nansum(np.where(rows > 0, widths, 0) * rows) / rows.sum()
+    is_known = (rows > 0) & ~(widths > _WIDEST * usual)
+    return int(np.where(is_known, values, -np.inf).argmax())
 
 
 def _named_segment(table: CountTable, reference: Any) -> int:

@@ -16,17 +16,19 @@ from .._counts.pooling import regrouped
 from .._counts.scoring.cell_sums import LabelCountSums
 from .._counts.scoring.cells import Cells
 from .._counts.scoring.scorecard import BATCH, Scorecard
-from .._counts.state import BLOCKS
+from .._counts.state import BLOCK, BLOCKS
 from .._definitions.arrays import Floats, Ints, ratio
 from .._definitions.errors import AggMetricsError
 from .._definitions.probabilities import ProbabilityMetric
 from .._definitions.rank_metrics import RankMetric
-from .mean_tail import MeanTail
-from .statistics import normal_tail
-from .uncertainty.clusters import Jackknife, by_block
-from .uncertainty.means import loss_terms
-from .uncertainty.scores import probability_terms, rank_terms
-from .uncertainty.spread import Curve, with_student_tail
+from .._inference.design_effects import FEWEST_PERIODS, clusterings_of
+from .._inference.influence import influence
+from .._inference.jackknife import Jackknife, by_block
+from .._inference.mean_tail import MeanTail
+from .._inference.means import loss_terms
+from .._inference.scores import probability_terms, rank_terms
+from .._inference.spread import Curve, with_student_tail
+from .._inference.statistics import normal_tail
 
 _MOST_PAIRS = 20_000
 _LEVEL = 0.95
@@ -63,6 +65,12 @@ class SliceEvidence(ABC):
     @abstractmethod
     def _tail(self, sign: int, mean: Floats, rows: Floats, exact_rows: Ints) -> Floats:
         """The chance of that mean excess, or its opposite, in a random sample of that size."""
+
+    @property
+    def design_effect(self) -> float:
+        """Of the whole table, roughly."""
+        losses = self._whole[4 + BLOCKS :]
+        return float(ratio((losses**2).sum(keepdims=True), self._whole[3]).sum())
 
     def strength(self, sums: Floats) -> Floats:
         """A z-like score that orders slices whose p-values have all underflowed."""
@@ -111,17 +119,16 @@ class SliceEvidence(ABC):
             ratio(sums[0] ** 2, sums[1]),
             variances[0] * loose[0] + variances[1] * loose[1],
         )
-        effect, freedom = jackknife.effect(
+        effect, freedom, _ = jackknife.effect(
             variances[0] + variances[1], of_loose, rows, rows * loose[0], _LEVEL
         )
         # A few entities can agree by chance, so no slice is taken to be less clustered than is
         # usual.
         whole = self._whole[4:].reshape(2, BLOCKS)
-        usual = ratio((whole[1] ** 2).sum(keepdims=True), self._whole[3])
         per_block = ratio(rows, fewer) / ratio(
             self._whole[0] ** 2, self._whole[1] * (whole[0] > 0).sum()
         )
-        return np.maximum(effect, 1 + (usual - 1) * np.minimum(per_block, 1)), freedom
+        return np.maximum(effect, 1 + (self.design_effect - 1) * np.minimum(per_block, 1)), freedom
 
     def _standing(self, sums: Floats, excess: Floats) -> tuple[Floats, Floats]:
         """The mean excess, and the number of independent rows that it is worth."""
@@ -189,18 +196,9 @@ class CellEvidence(SliceEvidence):
                 f"and prediction, and these counts have {len(pooled):,}. Use a mean such as "
                 "accuracy or mean_cost."
             )
-        before, nudge = card.of_cells(pooled)[0, 0], pooled.weight * 1e-4
-        influence = np.zeros(len(pooled))
-        step = max(1, BATCH // (len(pooled) + card.parts_per_segment + 1))
-        for first in range(0, len(pooled), step):
-            some = np.arange(first, min(first + step, len(pooled)))
-            weights = np.tile(pooled.weight, (len(some), 1))
-            weights[np.arange(len(some)), some] += nudge[some]
-            stakes = weights * (pooled.stake / pooled.weight)
-            after = card.of_sums(LabelCountSums(pooled, card.grid, draws=(weights, stakes)))[0]
-            influence[some] = (after - before) / nudge[some]
-        influence = np.where(np.isfinite(influence), influence * pooled.weight.sum(), 0)
-        return np.array([np.zeros(len(pooled)), influence])
+        whole = influence(card, pooled, (pooled.weight, pooled.stake))[0, 0, : len(pooled)]
+        per_row = np.where(np.isfinite(whole), whole / pooled.weight * pooled.weight.sum(), 0)
+        return np.array([np.zeros(len(pooled)), per_row])
 
 
 class ScoreEvidence(SliceEvidence):
@@ -238,9 +236,16 @@ class ScoreEvidence(SliceEvidence):
 
 
 def evidence_for(card: Scorecard) -> SliceEvidence:
-    metric = card.metrics[0]
-    return (
-        ScoreEvidence(card, metric)
-        if isinstance(metric, RankMetric | ProbabilityMetric)
-        else CellEvidence(card)
-    )
+    """Where rows cluster in two ways, the test allows for the one that matters more."""
+    metric, table = card.metrics[0], card.table
+    tables = [
+        replace(each.tables[-1], scale=table.scale, clusterings=())
+        for each in clusterings_of(table)
+        if not each.of_periods or each.tables[-1].frame[BLOCK].n_unique() >= FEWEST_PERIODS
+    ]
+    cards = [replace(card, table=each) for each in tables] or [card]
+    if isinstance(metric, RankMetric | ProbabilityMetric):
+        every: list[SliceEvidence] = [ScoreEvidence(each, metric) for each in cards]
+    else:
+        every = list(map(CellEvidence, cards))
+    return max(every, key=lambda each: each.design_effect)

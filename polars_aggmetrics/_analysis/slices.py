@@ -20,8 +20,9 @@ from .._definitions.costs import Costs
 from .._definitions.errors import AggMetricsError
 from .._definitions.metrics import direction, per_row
 from .._definitions.names import MetricSpec
+from .._inference.statistics import benjamini_hochberg
+from .._io.display import segment_names
 from .slice_evidence import SliceEvidence, evidence_for
-from .statistics import benjamini_hochberg
 
 MOST_KEY_SETS = 5_000
 
@@ -55,6 +56,7 @@ def slices(
     undefined: Undefined,
 ) -> pl.DataFrame:
     table.check_single_label("slices")
+    table.check_one_model("`slices`")
     table.check_disjoint("comparing a slice with the rest")
     if not table.keys:
         raise AggMetricsError("`slices` searches the segment keys, and these counts have none.")
@@ -69,6 +71,7 @@ def slices(
     card = replace(card, metrics=[per_row(card.metrics[0])])
     direction(card.metrics[0], "`slices`")
     evidence = evidence_for(card)
+    table = evidence.card.table
     by_keys = {
         keys: _level(table, evidence, keys)
         for size in sizes
@@ -133,11 +136,8 @@ def _findings(
     value, rest = evidence.inside_and_outside(number[level.of_segment], len(chosen))
     worse_by = (rest - value) if card.metrics[0].greater_is_better else (value - rest)
     rows = np.bincount(level.of_segment, table.sizes["n"].to_numpy(), len(level.example))
-    values = table.segments[level.example[chosen]].select(level.keys).rows() if level.keys else []
-    names = [
-        ", ".join(f"{k}={'null' if v is None else v}" for k, v in zip(level.keys, row, strict=True))
-        for row in values
-    ]
+    keys = table.segments[level.example[chosen]].select(level.keys)
+    names = segment_names(keys) if level.keys else []
     columns = [
         pl.Series("slice", names, pl.String),
         pl.Series("n", rows[chosen].astype(np.int64)),

@@ -6,11 +6,10 @@ from typing import Any
 
 import polars as pl
 
-from .._analysis import comparison
 from .._analysis import flips as movement
 from .._counts.counting import count_source
-from .._counts.request import By, Request, prediction_keywords
-from .._counts.scoring.scorecard import Scorecard
+from .._counts.request import By, Cluster, Request, prediction_keywords
+from .._counts.views import Question
 from .._definitions.arguments import probability
 from .._definitions.averaging import Undefined
 from .._definitions.costs import Costs
@@ -18,6 +17,8 @@ from .._definitions.labels import Labels
 from .._definitions.names import MetricSpecs, check_names
 from .._expressions.planning import IntoExpr, as_expr
 from .._io.paths import StorageOptions
+from .counts import Counts
+from .views import open_views, warn_of_few_periods
 
 
 def compare(
@@ -32,21 +33,25 @@ def compare(
     labels: Labels | None = None,
     weight: IntoExpr | None = None,
     stake: IntoExpr | None = None,
-    cluster: IntoExpr | None = None,
+    cluster: Cluster = None,
     undefined: Undefined = "exclude",
     ci: float = 0.95,
     seed: int = 0,
+    time: str | None = None,
     storage_options: StorageOptions = None,
+    client: Any = None,
 ) -> pl.DataFrame:
     """Whether the candidate is better than the baseline, on the rows that both scored.
 
     For metrics such as `roc_auc` or `log_loss`, the two columns are scores or probabilities.
+    With a `time`, each day's rows are a cluster too, unless `cluster` is False.
 
     Returns:
         A row per segment and metric: the keys, `metric`, `n`, `baseline`, `candidate`,
             `difference` (candidate minus baseline) with its interval `low` to `high`, `p_value`,
             `q_value` (Benjamini-Hochberg across segments), `verdict`, the candidate's `dominance`,
-            and the rows left out as `n_baseline_only` and `n_candidate_only`.
+            and the rows left out as `n_baseline_only` and `n_candidate_only`. Last, `guarded` says
+            that a verdict would stand even if the dearest error were merely unseen so far.
 
     Examples:
         >>> found = am.compare(
@@ -69,8 +74,9 @@ def compare(
         cluster=cluster,
         costs=costs,
     )
-    table = count_source(source, request, storage_options)
-    return comparison.paired(Scorecard.of(table, named, costs, undefined), ci, seed).frame()
+    views = open_views(source, request, time, None, cluster, storage_options, client)
+    counts = warn_of_few_periods(Counts(views.table(Question(views.keys, "pair", "everything"))))
+    return counts.compare(metrics=named, costs=costs, undefined=undefined, ci=ci, seed=seed)
 
 
 def flips(
@@ -81,7 +87,7 @@ def flips(
     by: By = (),
     labels: Labels | None = None,
     weight: IntoExpr | None = None,
-    cluster: IntoExpr | None = None,
+    cluster: Cluster = None,
     storage_options: StorageOptions = None,
 ) -> pl.DataFrame:
     """How many predictions crossed each threshold from baseline to candidate. Needs no truth.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from .._counts.counting import count_source
-from .._counts.request import DEFAULT_BINS, By, Proba, Request
+from .._counts.request import DEFAULT_BINS, By, Cluster, Models, Proba, Request
 from .._definitions.costs import Costs
 from .._definitions.labels import Labels
 from .._definitions.sums import Task
@@ -21,6 +21,7 @@ def count(
     pred: IntoExpr | None = None,
     proba: Proba | None = None,
     score: IntoExpr | None = None,
+    models: Models | None = None,
     bins: int | None = DEFAULT_BINS,
     baseline: IntoExpr | None = None,
     baseline_scores: Proba | None = None,
@@ -28,7 +29,7 @@ def count(
     labels: Labels | None = None,
     weight: IntoExpr | None = None,
     stake: IntoExpr | None = None,
-    cluster: IntoExpr | None = None,
+    cluster: Cluster = None,
     count: IntoExpr | None = None,
     costs: Costs | None = None,
     decide: bool = False,
@@ -46,6 +47,9 @@ def count(
         pred: The predictions. Left out, they are the likeliest label of `proba`.
         proba: Probabilities, in any form that the expressions take, or a list of columns.
         score: One number per row, of any size, that rises with the grade or the positive class.
+        models: In place of those three, any number of models, which the key `model` then names.
+            Each is a column of decisions, of probabilities or of scores. A mapping gives them
+            names, and a selector picks them.
         bins: The most bins kept per class or threshold; None keeps only sums of losses.
         baseline: Another model's predictions of the same rows, for `Counts.compare`.
         baseline_scores: That model's probabilities or score, in the form of `proba` or `score`.
@@ -82,6 +86,7 @@ def count(
     request = Request.of(
         truth,
         pred,
+        models=models,
         baseline=baseline,
         by=by,
         labels=labels,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
+from functools import cached_property
 from html import escape
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -13,9 +14,8 @@ from .._analysis import class_mix, comparison
 from .._analysis import slices as slicing
 from .._analysis.diagnostics.diagnose import diagnose
 from .._analysis.gaps import gaps
-from .._analysis.monitoring.monitor import USUAL_REFERENCE, monitor
+from .._analysis.monitoring.monitor import USUAL_REFERENCE, Monitor
 from .._analysis.ranking import worst_segments
-from .._analysis.uncertainty.intervals import scores
 from .._counts import aligning, pooling, storage
 from .._counts.count_table import CountTable
 from .._counts.counting import count_source
@@ -27,11 +27,12 @@ from .._counts.windows import rolling
 from .._definitions.arguments import listed, whole_number
 from .._definitions.averaging import Undefined
 from .._definitions.costs import Costs
-from .._definitions.errors import AggMetricsError
+from .._definitions.errors import AggMetricsError, warn
 from .._definitions.labels import Label, Labels, as_scale
 from .._definitions.measures import Measure
 from .._definitions.names import MetricSpec, MetricSpecs
 from .._expressions.planning import IntoExpr, as_expr
+from .._inference.intervals import scores
 from .._io.log import Log
 from .._io.paths import PathLike, Paths, StorageOptions
 
@@ -51,6 +52,20 @@ class Counts:
                 "Make Counts with `am.count`, `Counts.from_frame` or `Counts.read_parquet`."
             )
         self._table = table
+
+    @cached_property
+    def _table(self) -> CountTable:
+        """A sum of counts is merged once it is first used."""
+        table = self._merging.merged()
+        self._merging = pooling.Merging((table,), self._merging.specimen)
+        return table
+
+    @cached_property
+    def _merging(self) -> pooling.Merging:
+        return pooling.Merging.of(self._table)
+
+    def __getstate__(self) -> dict[str, CountTable]:
+        return {"_table": self._table}
 
     @classmethod
     def from_frame(
@@ -95,9 +110,9 @@ class Counts:
     @property
     def traits(self) -> tuple[str, ...]:
         """What sets these apart from plain counts, such as `"weighted"` or `"with a baseline"`."""
-        return tuple(self._table.state.traits)
+        return tuple(self._table.state.description)
 
-    @property
+    @cached_property
     def _candidate(self) -> CountTable:
         return pooling.candidate_only(self._table)
 
@@ -279,6 +294,12 @@ class Counts:
                 slice's `value`, that of the `rest`, `excess` (their gap times the slice's weight)
                 and `q_value`.
         """
+        if self._table.state.paired:
+            warn(
+                "`slices` sets the candidate's slices against its other rows, and does not use the "
+                "baseline. To learn where it loses to the baseline, use `compare`, which tests "
+                "each segment on paired rows."
+            )
         return slicing.slices(self._candidate, metric, costs, depth, fdr, undefined)
 
     def gaps(
@@ -295,9 +316,10 @@ class Counts:
         Args:
             metric: What is compared.
             reference: A segment, as its key's value or a mapping of keys to values. Left out, it is
-                the best, or the highest if the metric has no better direction.
+                the best, or the highest if the metric has no better direction, of those whose own
+                interval is not far wider than the rest.
             costs: The prices.
-            ci: The confidence level.
+            ci: The confidence level, for all the segments at once.
             seed: Makes the intervals repeatable.
 
         Returns:
@@ -347,7 +369,8 @@ class Counts:
             >>> daily.monitor("day", "accuracy").filter(status="alarm")["day"].to_list()
             [37, 38, 39]
         """
-        return monitor(self._candidate, key, metric, costs, undefined, reference, alpha, ci, seed)
+        options = costs, undefined, reference, ci, seed
+        return Monitor(self._table, key, metric, *options).frame(alpha)
 
     def under_prior(self, prior: class_mix.Prior) -> Counts:
         """Reweight the true classes to a mapping of shares, `"uniform"` or `"pooled"`.
@@ -399,7 +422,9 @@ class Counts:
     def __add__(self, other: Counts) -> Counts:
         if not isinstance(other, Counts):
             return NotImplemented
-        return Counts(pooling.merge([self._table, other._table]))
+        both = Counts.__new__(Counts)
+        both._merging = self._merging.plus(other._merging)
+        return both
 
     def __radd__(self, other: int) -> Counts:
         """So that `sum` works on a list of counts."""

@@ -4,20 +4,21 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._counts.counting import count_source
-from .._counts.request import By, Proba, Request, as_keys, prediction_keywords
+from .._counts.request import By, Cluster, Proba, Request, as_keys, prediction_keywords
+from .._counts.views import Views
 from .._definitions.arguments import listed
 from .._definitions.averaging import Undefined, as_undefined
 from .._definitions.costs import Costs
 from .._definitions.errors import AggMetricsError
 from .._definitions.labels import Labels
 from .._expressions.planning import IntoExpr
-from .._gate.judging import judge
+from .._gate.judging import Gate
 from .._gate.result import GateResult
 from .._gate.rules import Rules, RuleSource
 from .._io.paths import StorageOptions
 from .._io.periods import period
-from .counts import Counts, candidate_of, table_of
+from .counts import Counts, table_of
+from .views import open_views, stored_views
 
 
 def gate(
@@ -35,10 +36,11 @@ def gate(
     labels: Labels | None = None,
     weight: IntoExpr | None = None,
     stake: IntoExpr | None = None,
-    cluster: IntoExpr | None = None,
+    cluster: Cluster = None,
     undefined: Undefined = "exclude",
     seed: int = 0,
     storage_options: StorageOptions = None,
+    client: Any = None,
 ) -> GateResult:
     """Judge a model by rules, on intervals. In a test, `assert am.gate(...)`.
 
@@ -48,12 +50,13 @@ def gate(
         baseline: For `not_worse_by`: a column of the same rows, like `pred` or else like the
             scores, or the baseline's own `Counts`.
         by: The keys of `each_segment` rules. Keys that rules name are added.
-        time: For `no_alarm`: a key, or else a column to take by day. Left out, it is the only
-            key that is a date or a time.
+        time: A key, or else a column to take by day. Its days are clusters, and show what is out
+            of date. Left out, `no_alarm` takes the only key that is a date or a time.
         costs: The prices.
-        cluster: The entity whose rows are not independent.
+        cluster: The entity whose rows are not independent; False to take even days as independent.
         undefined: What an average does with a part that is 0/0.
         seed: Makes the intervals repeatable.
+        client: A Dask client, to count the files on its workers.
 
     Examples:
         >>> am.gate(counts, [{"metric": "accuracy", "min": 0.4}, {"min_rows": 5}])
@@ -61,58 +64,34 @@ def gate(
           inconclusive: accuracy >= 0.4 (overall): 0.5000 [...]; about ... rows would settle it
     """
     parsed = rules if isinstance(rules, Rules) else Rules(rules)
-    reference = candidate_of(baseline, "baseline") if isinstance(baseline, Counts) else None
-    paired = None if isinstance(baseline, Counts) else baseline
+    reference, paired = None, None if isinstance(baseline, Counts) else baseline
+    if isinstance(baseline, Counts):
+        reference = stored_views(baseline, time, cluster)
     keys = as_keys(by)
     named = [key.meta.output_name() for key in keys]
+    views: Views
     if isinstance(source, Counts):
-        if any(
-            each is not None
-            for each in (truth, pred, proba, score, paired, labels, weight, stake, cluster)
-        ):
+        of_rows = truth, pred, proba, score, paired, labels, weight, stake, client
+        if any(each is not None for each in of_rows) or not (cluster is None or cluster is False):
             raise AggMetricsError(
-                "With Counts, pass only `by`, `time`, `costs`, `undefined`, `seed` and "
-                "`baseline` Counts."
+                "With Counts, pass only `by`, `time`, `costs`, `undefined`, `seed`, "
+                "`cluster=False` and `baseline` Counts."
             )
-        table = table_of(source, "source")
-        table.check_keys(listed(by) if keys else [])
-        return judge(
-            parsed,
-            table,
-            reference,
-            costs,
-            as_undefined(undefined),
-            seed,
-            named or table.keys,
-            time,
-        )
-    if truth is None or (pred is None and proba is None and score is None):
+        table_of(source, "source").check_keys(listed(by) if keys else [])
+        views, named = stored_views(source, time, cluster), named or list(source.keys)
+    elif truth is None or (pred is None and proba is None and score is None):
         raise AggMetricsError("Name the columns with `truth` and `pred`, or pass Counts.")
-    every: list[IntoExpr] = [*keys, *(key for key in parsed.keys if key not in named)]
-    if time is not None and time not in (*named, *parsed.keys):
-        every.append(period(time))
-    columns: dict[str, Any] = {"pred": pred, "proba": proba, "score": score}
-    if pred is not None and proba is None and score is None:
-        columns = prediction_keywords(parsed.metrics, pred, paired)
     else:
-        columns["baseline_scores" if pred is None else "baseline"] = paired
-    request = Request.of(
-        truth,
-        **columns,
-        by=every,
-        labels=labels,
-        weight=weight,
-        stake=stake,
-        cluster=cluster,
-        costs=costs,
-    )
-    return judge(
-        parsed,
-        count_source(source, request, storage_options),
-        reference,
-        costs,
-        as_undefined(undefined),
-        seed,
-        named,
-        time,
-    )
+        every: list[IntoExpr] = [*keys, *(key for key in parsed.keys if key not in named)]
+        if time is not None and time not in (*named, *parsed.keys):
+            every.append(period(time))
+        columns: dict[str, Any] = {"pred": pred, "proba": proba, "score": score}
+        if pred is not None and proba is None and score is None:
+            columns = prediction_keywords(parsed.metrics, pred, paired)
+        else:
+            columns["baseline_scores" if pred is None else "baseline"] = paired
+        columns |= {"labels": labels, "weight": weight, "stake": stake, "costs": costs}
+        request = Request.of(truth, **columns, by=every, cluster=cluster)
+        views = open_views(source, request, time, None, cluster, storage_options, client)
+    judge = Gate(views, reference, named, time, costs, as_undefined(undefined), seed)
+    return GateResult(judge.judge(parsed))

@@ -25,7 +25,13 @@ class Plots:
     """Altair charts, from `counts.plot`. The first four pool all segments."""
 
     def __init__(self, table: CountTable) -> None:
-        self._models, self._table = table, candidate_only(table)
+        self._models, self._segments = table, candidate_only(table)
+
+    @property
+    def _table(self) -> CountTable:
+        """For the charts that pool segments."""
+        self._segments.check_one_model("This chart")
+        return self._segments
 
     def confusion(self) -> alt.LayerChart:
         """A heat map, shaded by each true class's shares."""
@@ -73,7 +79,7 @@ class Plots:
         most: int = 40,
     ) -> alt.LayerChart:
         """A metric per segment with its interval; of many segments, the `most` that lose most."""
-        return charts.segments(self._table, metric, costs, ci, seed, most)
+        return charts.segments(self._segments, metric, costs, ci, seed, most)
 
     def over_time(
         self,

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
-from .._counts.request import Proba, Request, as_proba
+from .._counts.request import Cluster, Proba, Request, as_proba
 from .._definitions.costs import Costs
 from .._definitions.errors import AggMetricsError
 from .._definitions.labels import Label, Labels, Scale
@@ -21,8 +21,10 @@ from .._expressions.kernels import Kernel
 from .._expressions.planning import Column, Columns, IntoExpr, as_expr, planned_rows
 from .._io.display import printable, with_interval
 from .._io.paths import PathLike, StorageOptions
+from .._io.periods import period
 from .._policies.applying import check_own_labels, decided, on_rows
 from .._policies.record import PolicyRecord, fit_record, read_record, write_record
+from .views import has_period_clusters
 
 
 def fit_policy(
@@ -37,7 +39,8 @@ def fit_policy(
     labels: Labels | None = None,
     weight: IntoExpr | None = None,
     stake: IntoExpr | None = None,
-    cluster: IntoExpr | None = None,
+    cluster: Cluster = None,
+    time: str | None = None,
     method: Literal["auto", "plain", "calibrate", "cuts"] = "auto",
     at_least: Mapping[Any, float] | None = None,
     at_most: Mapping[Any, float] | None = None,
@@ -53,6 +56,7 @@ def fit_policy(
         metric: A goal other than the mean cost, such as `"quadratic_kappa"`.
         baseline: The decisions that are made today, as the `default` of `Policy.evaluation`.
         cluster: The entity whose rows stay within one fold.
+        time: Dates or times. Each day's rows are a cluster too, unless `cluster` is False.
         method: `"plain"` trusts the probabilities, `"calibrate"` repairs them, and `"cuts"` cuts
             the score or the expected grade. `"auto"` keeps the first unless another is clearly
             better on held-out rows.
@@ -80,6 +84,8 @@ def fit_policy(
         cluster=cluster,
         costs=costs,
     )
+    if time is not None and has_period_clusters(time, cluster):
+        request = replace(request, period=period(time))
     return Policy(
         fit_record(
             source,

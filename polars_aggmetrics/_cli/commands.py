@@ -13,6 +13,7 @@ import typer
 
 import polars_aggmetrics as am
 
+from .._api.views import Question, warn_of_few_periods
 from .._definitions.errors import AggMetricsError, warn
 from .._job.job import Job
 from .._job.joined import candidate_in
@@ -31,8 +32,8 @@ app = typer.Typer(
 _READING = (
     "inputs proba score stake decimal encoding model_column candidate labels costs over under"
 )
-_LABELLED = f"{_READING} truth pred weight cluster truth_from on arrived as_of"
-_COUNTING = f"{_LABELLED} bins decide policy by count task threshold time every total"
+_LABELLED = f"{_READING} truth pred weight cluster time independent truth_from on arrived as_of"
+_COUNTING = f"{_LABELLED} bins decide policy by count task threshold every total"
 
 
 def command(options: str) -> Callable[[Callable[[Job], None]], None]:
@@ -42,7 +43,8 @@ def command(options: str) -> Callable[[Callable[[Job], None]], None]:
     def register(body: Callable[[Job], None]) -> None:
         def run(**flags: Any) -> None:
             with plain_errors():
-                job = Job(settings_from(flags), compares="reference" in chosen)
+                keeps_scores = body.__name__ in ("count", "report")
+                job = Job(settings_from(flags), "reference" in chosen, keeps_scores=keeps_scores)
                 try:
                     body(job)
                 except typer.Exit:
@@ -125,7 +127,7 @@ def count(job: Job) -> None:
     if job.settings.output is None:
         raise AggMetricsError("Name the file to write with --output.")
     with _working(job):
-        counts = job.count(keep_scores=True)
+        counts = job.count()
     counts.write_parquet(job.settings.output)
     say(repr(counts).partition("\n")[0], beside=job.settings.output)
 
@@ -137,10 +139,18 @@ def compare(job: Job) -> None:
     if not (s.baseline or s.policy or reference):
         raise AggMetricsError("Name a --baseline column, or --reference logs to compare with.")
     options = {"metrics": s.metric, "costs": job.costs, **s.given("undefined", "ci", "seed")}
+
+    def counts(own: Job, about: Any) -> am.Counts:
+        own.views.expect([question := Question(tuple(own.segment_keys), about, "everything")])
+        own.check_spellings()
+        return warn_of_few_periods(own.ask(question))
+
     if reference is None:
-        _emit(job, lambda: job.count().compare(**options))
+        _emit(job, lambda: counts(job, "pair").compare(**options))
     else:
-        _emit(job, lambda: reference.count().compare(job.count(), **options))
+        _emit(
+            job, lambda: counts(reference, "candidate").compare(counts(job, "candidate"), **options)
+        )
 
 
 @command(f"{_COUNTING} metric undefined depth fdr format")
@@ -159,14 +169,13 @@ def slices(job: Job) -> None:
     _emit(job, work)
 
 
-@command(f"{_COUNTING} metric history alpha undefined ci seed format")
+@command(f"{_COUNTING} baseline metric history alpha undefined ci seed format")
 def monitor(job: Job) -> None:
     """Follow a metric along --time, and raise an alarm where a segment has turned worse."""
     s, metric = job.settings, _one_metric(job, "One metric is monitored")
 
     def work() -> pl.DataFrame:
-        counts = job.count()
-        if (time := job.time_of(counts)) is None:
+        if (time := job.time) not in (counts := job.count()).keys or time is None:
             raise AggMetricsError("Name the column that has the time with --time.")
         options = s.given("alpha", "undefined", "ci", "seed")
         if s.history is not None:
@@ -184,10 +193,13 @@ def gate(job: Job) -> None:
         raise AggMetricsError("Name the rules with --rules.")
     form = format_for(s.format, s.output)
     with _working(job):
-        result = job.judge(job.count(), job.reference.count() if job.reference else None)
+        result = am.GateResult(job.judge())
     if s.junit:
         result.write_junit(s.junit)
-    checks = result.checks.drop("value", "low", "high") if form == "table" else result.checks
+    checks = result.checks
+    if form == "table":  # the detail has the numbers, and a column of nothing is left out
+        unused = [each.name for each in checks[:, 8:] if not each.to_physical().sum()]
+        checks = checks.drop("value", "low", "high", *unused)
     write_table(checks, form, s.output)
     (say if form == "table" else tell)(result.summary)
     raise typer.Exit(result.exit_code)

@@ -25,11 +25,19 @@ def equal(one: CountTable, other: CountTable) -> bool:
     ):
         return False
     try:
-        frames = [table.in_order() for table in align([one, other], "compare")]
+        frames = [_as_released(table).in_order() for table in align([one, other], "compare")]
         assert_frame_equal(*frames, rel_tol=1e-9, abs_tol=0)
     except (AggMetricsError, AssertionError):
         return False
     return True
+
+
+def _as_released(table: CountTable) -> CountTable:
+    """Multilabel counts that 9e46e05 stored do not say why a row is unscored."""
+    if not table.multilabel:
+        return table
+    pred = pl.when(pl.col(TRUTH).is_not_null()).then(PRED).alias(PRED)
+    return replace(table, frame=table.frame.with_columns(pred)).pooled()
 
 
 def side_by_side(one: CountTable, other: CountTable, action: str) -> tuple[CountTable, CountTable]:
@@ -46,6 +54,10 @@ def side_by_side(one: CountTable, other: CountTable, action: str) -> tuple[Count
 def align(tables: Sequence[CountTable], action: str) -> list[CountTable]:
     """The tables with the same labels, columns and dtypes, or an error that says what differs."""
     tables = _with_common_scores(tables, action)
+    if (
+        len({table.state.among_others for table in tables}) > 1
+    ):  # one model of a pair, and a lone one
+        tables = [replace(t, state=replace(t.state, among_others=False)).pooled() for t in tables]
     first = tables[0]
     for table in tables[1:]:
         for what, mine, theirs in (
@@ -69,9 +81,15 @@ def align(tables: Sequence[CountTable], action: str) -> list[CountTable]:
             scale=scale,
             declared=declared,
             histograms=_conformed_bins(table.histograms, schema),
-        )
+        ).with_other_views(lambda view: _with_keys(view, {key: schema[key] for key in first.keys}))
         for table, frame in zip(tables, frames, strict=True)
     ]
+
+
+def _with_keys(view: CountTable, keys: Schema) -> CountTable:
+    return view.changed(
+        lambda frame: frame.with_columns(conformed(frame.schema, keys)), keys=tuple(keys)
+    )
 
 
 def _conformed_bins(bins: pl.DataFrame | None, schema: Schema) -> pl.DataFrame | None:
@@ -114,7 +132,7 @@ def _with_common_scores(tables: Sequence[CountTable], action: str) -> Sequence[C
     return [replace(table, state=replace(table.state, scores=common)).pooled() for table in tables]
 
 
-_ASPECTS = ("tasks", "weighting", "pairing", "clustering")
+_ASPECTS = ("tasks", "weighting", "pairing", "clustering", "models")
 
 
 def _described(state: State) -> tuple[str, ...]:
@@ -122,7 +140,8 @@ def _described(state: State) -> tuple[str, ...]:
         " with stakes" if state.staked else ""
     )
     pairing = "with a baseline" if state.paired else "without one"
-    return state.kind, weighting, pairing, "with `cluster`" if state.clustered else "without"
+    clustering = "with `cluster`" if state.clustered else "without"
+    return state.kind, weighting, pairing, clustering, str(sorted(state.models))
 
 
 def _common_scale(tables: Sequence[CountTable], action: str) -> tuple[Scale, bool]:

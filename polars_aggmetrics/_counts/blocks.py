@@ -16,9 +16,10 @@ from .._definitions.errors import AggMetricsError
 from .._expressions.planning import Column
 from .._io.sources import Source
 from .request import Request
-from .state import BLOCK, ROW_NUMBER
-from .summing import resolve
+from .row_terms import resolve
+from .state import ROW_NUMBER
 
+PERIOD_BLOCKS = 61
 _Words = NDArray[np.uint64]
 _GOLDEN, _STIR = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xBF58476D1CE4E5B9)
 _TEXTS_AT_ONCE = 15_000
@@ -46,14 +47,20 @@ def with_row_numbers(source: Source, request: Request) -> tuple[Source, Request]
     return replace(source, frame=frame), request
 
 
-def block_keys(frame: pl.LazyFrame, request: Request) -> list[pl.Expr]:
-    """The key `BLOCK`, if the counts are to have it."""
-    if not request.state.in_blocks:
-        return []
+def row_blocks(frame: pl.LazyFrame, request: Request) -> pl.Expr:
+    """Each row's block: that of its entity or, where the state says so, one at random."""
     blocks = [] if request.cluster is None else [blocks_of(resolve(frame, request.cluster))]
     if request.state.has_row_blocks:
         blocks.append(blocks_of(Column(pl.col(ROW_NUMBER), pl.Int64(), "")))
-    return [pl.coalesce(blocks).alias(BLOCK)]
+    return pl.coalesce(blocks)
+
+
+def period_blocks(period: pl.Expr) -> pl.Expr:
+    """Periods take the blocks in turn, so that a few of them never share one.
+
+    The number of blocks is prime, as a period's length is seldom a multiple of that.
+    """
+    return (period.to_physical().cast(pl.Int64, strict=False) % PERIOD_BLOCKS).cast(pl.Int8)
 
 
 def blocks_of(entity: Column) -> pl.Expr:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -15,7 +15,25 @@ from .._definitions.errors import AggMetricsError
 from .._definitions.labels import Scale, found_scale, limit_classes
 from .._definitions.wording import nearest, preview
 from .histograms.fitting import refitted
-from .state import LABEL, ROWS, SCORED, SEGMENT, State
+from .state import LABEL, MODEL_KEY, PRED, ROWS, SCORED, SEGMENT, State
+
+
+class Clustering(NamedTuple):
+    """A table's rows once more, in the blocks of one way in which they cluster.
+
+    Attributes:
+        tables: One, or the baseline's own and the candidate's own.
+        of_periods: Whether the clusters are days or shorter periods, which nobody asked for.
+    """
+
+    tables: tuple[CountTable, ...]
+    of_periods: bool = False
+
+    def changed(self, change: Callable[[CountTable], CountTable]) -> Clustering:
+        return self._replace(tables=tuple(map(change, self.tables)))
+
+    def of(self, side: str) -> Clustering:
+        return self._replace(tables=(self.tables[-1 if side == PRED else 0],))
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +49,8 @@ class CountTable:
         declared: Whether the labels were declared, not merely seen.
         window: The key along which segments overlap, after `rolling`.
         histograms: The keys, and the state's bin columns and bin sums, if it keeps bins.
+        clusterings: The ways in which the rows cluster that the cells do not keep.
+        baseline: The baseline's own counts of the same rows, if the cells do not keep the pair.
     """
 
     state: State
@@ -40,6 +60,8 @@ class CountTable:
     declared: bool
     window: str | None = None
     histograms: pl.DataFrame | None = None
+    clusterings: tuple[Clustering, ...] = ()
+    baseline: CountTable | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return CountTable, tuple(getattr(self, field.name) for field in fields(self))
@@ -104,18 +126,24 @@ class CountTable:
 
     def summary(self) -> str:
         scored, unscored = self.sizes.sum().row(0)
-        traits = self.state.traits
+        description = self.state.description
         if self.window is not None:
-            traits.append(f"in rolling windows over {self.window}")
+            description.append(f"in rolling windows over {self.window}")
         by = f", {self.segments.height:,} segments by {', '.join(self.keys)}" if self.keys else ""
         return (
             f"Counts of {scored:,} scored and {unscored:,} unscored rows{by}"
-            f"{''.join(f', {trait}' for trait in traits)}\n"
+            f"{''.join(f', {phrase}' for phrase in description)}\n"
             f"labels {'declared' if self.declared else 'seen'}: {self.scale}"
         )
 
-    def keyed(self, values: pl.DataFrame, segment: Any = None) -> pl.DataFrame:
-        """`values` with the keys in front: of each segment in turn, or of those numbered."""
+    def keyed(
+        self, values: pl.DataFrame, segment: Any = None, optional: Sequence[str] = ()
+    ) -> pl.DataFrame:
+        """`values` with the keys in front: of each segment in turn, or of those numbered.
+
+        An `optional` column gives way to a key of its name, which a release once allowed.
+        """
+        values = values.drop(set(optional) & set(self.keys))
         if clash := [key for key in self.keys if key in values.columns]:
             raise AggMetricsError(
                 f"The segment key {clash[0]!r} has the name of a column of this result. Count "
@@ -127,14 +155,26 @@ class CountTable:
     def changed(self, change: Callable[[pl.DataFrame], pl.DataFrame], **others: Any) -> CountTable:
         """With the same change made to the cells and to the histograms."""
         histograms = None if self.histograms is None else change(self.histograms)
-        return replace(self, frame=change(self.frame), histograms=histograms, **others)
+        changed = replace(self, frame=change(self.frame), histograms=histograms, **others)
+        return changed.with_other_views(lambda view: view.changed(change))
+
+    def with_other_views(self, change: Callable[[CountTable], CountTable]) -> CountTable:
+        """With a change made to the `clusterings` and the `baseline`."""
+        if not self.clusterings and self.baseline is None:
+            return self
+        return replace(
+            self,
+            clusterings=tuple(each.changed(change) for each in self.clusterings),
+            baseline=self.baseline and change(self.baseline),
+        )
 
     def pooled(self, keys: Sequence[str] | None = None) -> CountTable:
         """With equal cells added up, after dropping other keys and columns that the state lacks."""
         keys, state, histograms = self.keys if keys is None else tuple(keys), self.state, None
         if self.histograms is not None and state.scores and state.scores.bins:
             histograms = refitted(self.histograms, keys, state)
-        return replace(self, frame=state.pool(self.frame, keys), keys=keys, histograms=histograms)
+        pooled = replace(self, frame=state.pool(self.frame, keys), keys=keys, histograms=histograms)
+        return pooled.with_other_views(lambda view: view.pooled(keys))
 
     def stacked(self, others: Sequence[CountTable]) -> CountTable:
         """With the cells of other tables, which are aligned with this one, added."""
@@ -146,17 +186,10 @@ class CountTable:
         ).pooled()
 
     def check_keys(self, names: Sequence[object]) -> None:
-        for name in names:
-            if not isinstance(name, str) or name not in self.keys:
-                raise AggMetricsError(
-                    f"{name!r} is not a key of these counts, whose keys are {preview(self.keys)}."
-                    f"{nearest(name, self.keys)}"
-                )
-        if twice := repeated(names):
-            raise AggMetricsError(f"The keys {preview(twice)} are named twice.")
+        check_keys(names, self.keys)
 
     def check_predicts(self, call: str) -> None:
-        if self.state.scores and not self.state.scores.predicts:
+        if not self.state.predicts:
             raise AggMetricsError(
                 f"{call} needs predicted labels, and these counts have only a score. Count with "
                 "`pred` too."
@@ -177,12 +210,30 @@ class CountTable:
                 f"one: together they are {self.scale}. Actions have only `cost` and `mean_cost`."
             )
 
+    def check_one_model(self, call: str) -> None:
+        if self.state.models and self.segments[MODEL_KEY].n_unique() > 1:
+            raise AggMetricsError(
+                f"{call} would count each row once per model. Choose one first, as in "
+                f".filter(pl.col({MODEL_KEY!r}) == {self.state.models[0]!r})."
+            )
+
     def check_disjoint(self, action: str) -> None:
         if self.window is not None:
             raise AggMetricsError(
                 f"These counts are rolling windows over {self.window!r}, which overlap, so "
                 f"{action} would count rows more than once. Do that before `rolling`."
             )
+
+
+def check_keys(names: Sequence[object], keys: Sequence[str]) -> None:
+    for name in names:
+        if not isinstance(name, str) or name not in keys:
+            raise AggMetricsError(
+                f"{name!r} is not a key of these counts, whose keys are {preview(keys)}."
+                f"{nearest(name, keys)}"
+            )
+    if twice := repeated(names):
+        raise AggMetricsError(f"The keys {preview(twice)} are named twice.")
 
 
 def _distinct(frame: pl.DataFrame) -> pl.DataFrame:

@@ -1,7 +1,9 @@
-"""The one function that counts a source, for every call and every command."""
+"""The one way to count a source, for every call and every command."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
@@ -10,45 +12,85 @@ from .._definitions.errors import warn
 from .._io.log import open_source
 from .._io.paths import StorageOptions
 from .._io.sources import Source
-from .binning import with_histograms
 from .blocks import with_row_numbers
 from .count_table import CountTable
+from .models import as_one_table, with_offers
 from .multilabel import count_label_sets
 from .on_dask import count_on_dask
 from .predicting import with_predictions
-from .request import Request
+from .request import Request, key_names
 from .single_label import count_labels
 from .state import HAS_SCORES, ROWS, SCORED
+from .view import View
+
+
+@dataclass(frozen=True)
+class Counter:
+    """An open source, and a request that is settled against its columns."""
+
+    source: Source
+    request: Request
+    keys: tuple[str, ...]
+    client: Any = None
+
+    @classmethod
+    def open(
+        cls, source: Any, request: Request, storage_options: StorageOptions, client: Any
+    ) -> Counter:
+        opened = open_source(source, request.wanted, storage_options)
+        with opened.querying():
+            if request.state.models:
+                request = with_offers(opened, request)
+            if request.state.scores is not None:
+                request = with_predictions(opened, request, request.state.scores)
+            return cls(opened, request, key_names(opened.frame, request.keys), client)
+
+    def count(self, views: Sequence[View]) -> list[CountTable]:
+        """A table per view, from one pass."""
+        if self.client is None:
+            tables = count_views(self.source, self.request, views)
+        else:
+            tables = count_on_dask(self.client, count_views, self.source, self.request, views)
+        candidate = len(self.request.models) - 1
+        own = [table for view, table in zip(views, tables, strict=True) if candidate in view.models]
+        if own:
+            self._tell(min(own, key=lambda table: (not table.state.scores, table.frame.height)))
+        return tables
+
+    def count_whole(self) -> CountTable:
+        state, whole = self.request.state, View.whole(self.keys, self.request.state)
+        if not state.models:
+            return self.count([whole])[0]
+        return as_one_table(
+            self.count([whole._replace(models=(at,)) for at in range(len(state.models))])
+        )
+
+    def _tell(self, table: CountTable) -> None:
+        rows = table.frame.lazy().filter(table.whole_rows)
+        sizes = rows.select(pl.col(ROWS).filter(SCORED).sum(), all=pl.sum(ROWS))
+        scored, every = sizes.collect().row(0)
+        self.source.note(f"counted {scored:,} scored and {every - scored:,} unscored rows")
+        is_given = table.state.scores and self.request.candidate.scores is not None
+        if is_given and (bare := table.frame.filter(SCORED, ~pl.col(HAS_SCORES))[ROWS].sum()):
+            warn(f"{bare:,} rows have a prediction but no score. Metrics of scores leave them out.")
 
 
 def count_source(
     source: Any, request: Request, storage_options: StorageOptions = None, client: Any = None
 ) -> CountTable:
-    opened = open_source(source, request.wanted, storage_options)
-    if request.state.scores is not None:
-        with opened.querying():
-            request = with_predictions(opened, request, request.state.scores)
-    if client is None:
-        table = count_rows(opened, request)
-    else:
-        table = count_on_dask(client, count_rows, opened, request)
-    rows = (
-        table.frame.lazy()
-        .filter(table.whole_rows)
-        .select(
-            scored=pl.col(ROWS).filter(SCORED).sum(), unscored=pl.col(ROWS).filter(~SCORED).sum()
-        )
-    )
-    opened.note("counted {:,} scored and {:,} unscored rows".format(*rows.collect().row(0)))
-    if table.state.scores and (bare := table.frame.filter(SCORED, ~pl.col(HAS_SCORES))[ROWS].sum()):
-        warn(f"{bare:,} rows have a prediction but no score. Metrics of scores leave them out.")
-    return table
+    return Counter.open(source, request, storage_options, client).count_whole()
 
 
-def count_rows(source: Source, request: Request) -> CountTable:
+def count_views(source: Source, request: Request, views: Sequence[View]) -> list[CountTable]:
     if request.state.has_row_blocks:
         source, request = with_row_numbers(source, request)
     with source.querying():
         if request.state.kind == "multilabel":
-            return count_label_sets(source, request)
-        return with_histograms(count_labels(source, request), source.frame, request)
+            return [count_label_sets(source, request)]
+        return count_labels(source, request, views)
+
+
+def count_rows(source: Source, request: Request) -> CountTable:
+    """Of a source that is open, and a request whose models all have their decisions."""
+    whole = View.whole(key_names(source.frame, request.keys), request.state)
+    return count_views(source, request, [whole])[0]

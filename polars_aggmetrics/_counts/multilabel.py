@@ -1,7 +1,7 @@
 """Multilabel counts: four cells per segment and label.
 
-Cells without a label describe whole rows: exactly right (true, true), not so (true, false), and
-unscored (null, null).
+Cells without a label describe whole rows: exactly right (true, true), not so (true, false), with
+a prediction but no truth (null, true), and with no prediction (null, null).
 """
 
 from __future__ import annotations
@@ -28,24 +28,25 @@ from .._expressions.inputs.indicators import (
 from .._expressions.planning import Column
 from .._expressions.sums.indicators import IndicatorRowSums, is_exact, row_cells
 from .._io.sources import Source
-from .blocks import block_keys
+from .blocks import row_blocks
 from .count_table import CountTable
 from .request import Request, key_names
+from .row_terms import resolve, row_amounts
 from .state import BLOCK, LABEL, PRED, ROWS, TRUTH
-from .summing import resolve, row_amounts, summed
+from .summing import summed
 
 _ANSWERS = Parts((True, True), (False, True), (True, False), (False, False))
 
 
 def count_label_sets(source: Source, request: Request) -> CountTable:
     keys = key_names(source.frame, request.keys)
-    sides = [resolve(source.frame, expr) for expr in request.sides.values()]
+    sides = [resolve(source.frame, expr) for expr in (request.truth, *request.decisions)]
     declared = request.labels or scale_of_sides(sides)
     scale = declared or _seen_labels(source.frame, sides)
     # Where no set has a label, one that never occurs still lets the rows be counted.
     counted = scale or Scale(("",) if _holds_text(sides) else (0,))
     counter = _by_label if len(counted) <= MOST_STREAMED_LABELS else _by_entry
-    blocks = block_keys(source.frame, request)
+    blocks = [row_blocks(source.frame, request).alias(BLOCK)] if request.state.in_blocks else []
     by_block = replace(request, keys=[*request.keys, *blocks])
     cells = counter(source, by_block, [*keys, BLOCK] if blocks else keys, sides, counted)
     cells = cells.filter(pl.col(ROWS) > 0, pl.col(LABEL).fill_null(-1) < len(scale))
@@ -71,7 +72,8 @@ def _by_label(
     cells: dict[tuple[int | None, bool | None, bool | None], pl.Expr] = {
         (None, True, True): exact,
         (None, True, False): ~exact,
-        (None, None, None): exact.is_null(),
+        (None, None, True): exact.is_null() & pl.col(PRED).is_not_null(),
+        (None, None, None): exact.is_null() & pl.col(PRED).is_null(),
     }
     for place, part in enumerate(parts):
         cells |= {(place, *answer): cell for answer, cell in zip(_ANSWERS, part, strict=True)}
@@ -115,7 +117,9 @@ def _by_entry(
     unseen = truth.unobserved.list.set_union(pred.unobserved)
     scored = (unseen.list.len() < size).fill_null(False)
 
-    def entries(true: pl.Expr, said: pl.Expr, unseen: pl.Expr, scored: pl.Expr) -> pl.Expr:
+    def entries(
+        true: pl.Expr, said: pl.Expr, unseen: pl.Expr, scored: pl.Expr, answered: pl.Expr
+    ) -> pl.Expr:
         true, said = true.list.set_difference(unseen), said.list.set_difference(unseen)
         kinds = (
             true.list.set_intersection(said),
@@ -128,12 +132,12 @@ def _by_entry(
             pl.when(exact).then(4 * size).otherwise(4 * size + 2)
         )  # a hit or a miss, past all labels
         every = pl.concat_list(*(each * 4 + kind for kind, each in enumerate(kinds)), own)
-        return pl.when(scored).then(every).otherwise(pl.lit([4 * size + 3]))
+        unscored = pl.when(answered).then(pl.lit([4 * size + 1])).otherwise(pl.lit([4 * size + 3]))
+        return pl.when(scored).then(every).otherwise(unscored)
 
     amounts, checks = row_amounts(source.frame, request, scored)
-    entry = let(entries, true=truth.present, said=pred.present, unseen=unseen, scored=scored).alias(
-        LABEL
-    )
+    sets = {"true": truth.present, "said": pred.present, "unseen": unseen}
+    entry = let(entries, **sets, scored=scored, answered=pred.present.is_not_null()).alias(LABEL)
     terms = {name: pl.col(name) for name in amounts}
     found = summed(
         source,
@@ -147,7 +151,7 @@ def _by_entry(
         {LABEL: pl.Int64}
     )
 
-    whole = found.filter(pl.col(LABEL) == size, pl.col(PRED) != 3).drop(LABEL, PRED)
+    whole = found.filter(pl.col(LABEL) == size, pl.col(PRED) % 2 == 0).drop(LABEL, PRED)
     every_label = whole.join(pl.DataFrame({LABEL: range(size)}), how="cross")
     taken = found.filter(pl.col(LABEL) < size).drop(PRED).with_columns(-pl.col(*amounts))
     negatives = (
@@ -163,7 +167,7 @@ def _by_entry(
     kind, known = pl.col(PRED), pl.col(PRED) != 3
     occurring = found.filter(known | (pl.col(LABEL) == size)).with_columns(
         pl.when(pl.col(LABEL) < size).then(LABEL),
-        pl.when(known).then(kind != 1).alias(TRUTH),
+        pl.when(known & ((kind != 1) | (pl.col(LABEL) < size))).then(kind != 1).alias(TRUTH),
         pl.when(known).then(kind != 2).alias(PRED),
     )
     negatives = negatives.with_columns(pl.lit(False).alias(name) for name in (TRUTH, PRED))

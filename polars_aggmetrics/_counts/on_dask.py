@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate
 from typing import Any, TypeAlias
@@ -18,15 +18,18 @@ from .._io.tables.files import TypedFile
 from .count_table import CountTable
 from .pooling import merge
 from .request import Request
+from .view import View
 
 ROWS_PER_TASK = 4_000_000
 """A file with more rows is split at row groups."""
 _MERGED_AT_ONCE = 8
 
-Counter = Callable[[Source, Request], CountTable]
+Count: TypeAlias = Callable[[Source, Request, Sequence[View]], list[CountTable]]
 
 
-def count_on_dask(client: Any, counter: Counter, source: Source, request: Request) -> CountTable:
+def count_on_dask(
+    client: Any, counter: Count, source: Source, request: Request, views: Sequence[View]
+) -> list[CountTable]:
     distributed = require("distributed", "dask")
     if not isinstance(client, distributed.Client):
         raise AggMetricsError(f"`client` must be a Dask Client, got {type(client).__name__}.")
@@ -37,19 +40,19 @@ def count_on_dask(client: Any, counter: Counter, source: Source, request: Reques
         )
     for expr in request.exprs:
         _check_row_by_row(source.frame, expr)
-    counter(replace(source, frame=source.frame.clear()), request)  # fail here if it can be known
+    counter(replace(source, frame=source.frame.clear()), request, views)  # fail here if it can
     schema = dict(source.frame.collect_schema())
     futures = [
-        client.submit(_count_piece, counter, file, piece, schema, request, pure=False)
+        client.submit(_count_piece, counter, file, piece, schema, request, views, pure=False)
         for file in source.files
         for piece in _pieces(file)
     ]
     while len(futures) > 1:
         futures = [
-            client.submit(merge, futures[first : first + _MERGED_AT_ONCE], pure=False)
+            client.submit(_merged, futures[first : first + _MERGED_AT_ONCE], pure=False)
             for first in range(0, len(futures), _MERGED_AT_ONCE)
         ]
-    merged: CountTable = futures[0].result()
+    merged: list[CountTable] = futures[0].result()
     return merged
 
 
@@ -107,8 +110,17 @@ def _row_groups(file: TypedFile) -> list[int]:
 
 
 def _count_piece(
-    counter: Counter, file: TypedFile, piece: Piece, schema: Schema, request: Request
-) -> CountTable:
+    counter: Count,
+    file: TypedFile,
+    piece: Piece,
+    schema: Schema,
+    request: Request,
+    views: Sequence[View],
+) -> list[CountTable]:
     with file.reading():
         rows = file.scan().slice(*piece) if isinstance(piece, tuple) else file.scan().filter(piece)
-    return counter(Source(file.conform(rows, schema), files=[file]), request)
+    return counter(Source(file.conform(rows, schema), files=[file]), request, views)
+
+
+def _merged(pieces: Sequence[list[CountTable]]) -> list[CountTable]:
+    return [merge(tables) for tables in zip(*pieces, strict=True)]

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 
 import polars as pl
 
 from .._definitions.arguments import check_columns
-from .._definitions.errors import AggMetricsError
+from .._definitions.errors import AggMetricsError, AggMetricsWarning
 from .._definitions.labels import Scale
 from .._definitions.wording import first_line
 from .._expressions.planning import IntoExpr, as_expr
@@ -16,25 +18,58 @@ from .._io.paths import READ_ERRORS
 from .aligning import align
 from .count_table import CountTable, seen_scale
 from .request import as_keys, key_names
-from .state import BASELINE, CANDIDATE, MODEL, PAIRED_BASELINE, PRED, SEGMENT
+from .state import (
+    BASELINE,
+    CANDIDATE,
+    MODEL,
+    MODEL_KEY,
+    OTHERS,
+    PAIRED_BASELINE,
+    PAIRED_CANDIDATE,
+    PRED,
+    SEGMENT,
+    State,
+    sums_of_loss,
+)
 
 
 def rollup(table: CountTable, keys: Sequence[IntoExpr]) -> CountTable:
     """Pool to some of the keys, or to expressions of them."""
+    names = [
+        key.meta.output_name() if isinstance(key, pl.Expr) else key
+        for key in keys
+        if table.state.models
+    ]
+    if table.state.models and MODEL_KEY not in names:  # each model has every row
+        keys = [*keys, MODEL_KEY]
     exprs = [key for key in keys if isinstance(key, pl.Expr)]
     table.check_keys([key for key in keys if not isinstance(key, pl.Expr)])
     if not any(isinstance(key, str) and key == table.window for key in keys):
         table.check_disjoint("rolling them up over it")
     if not exprs:
-        return table.pooled(list(map(str, keys)))
+        return table if tuple(keys) == table.keys else table.pooled(list(map(str, keys)))
     table.check_keys(list({name for expr in exprs for name in expr.meta.root_names()}))
+    plain = [key.meta.undo_aliases() for key in as_keys(keys)]
+    is_renaming = all(key.meta.is_column() for key in plain) and not table.state.models
     segments = table.segments.drop(SEGMENT).lazy() if table.keys else pl.LazyFrame(height=1)
     try:
-        names = key_names(segments, as_keys(keys))
-        coarser = segments.with_columns(keys).select(names).collect()
+        coarser = segments.with_columns(keys).select(key_names(segments, as_keys(keys))).collect()
     except READ_ERRORS as error:
         raise AggMetricsError(f"Cannot work out the keys: {first_line(error)}") from error
+    if table.state.models and not coarser[MODEL_KEY].equals(table.segments[MODEL_KEY]):
+        raise AggMetricsError(
+            f"The key {MODEL_KEY!r} cannot be changed, as models share their rows."
+        )
+    if is_renaming and tuple(key.meta.output_name() for key in plain) == table.keys:
+        return _renamed(table, dict(zip(table.keys, coarser.columns, strict=True)))
     return regrouped(table, coarser)
+
+
+def _renamed(table: CountTable, names: dict[str, str]) -> CountTable:
+    bins = None if table.histograms is None else table.histograms.rename(names)
+    keys = tuple(names.values())
+    renamed = replace(table, frame=table.frame.rename(names), histograms=bins, keys=keys)
+    return renamed.with_other_views(partial(_renamed, names=names))
 
 
 def regrouped(table: CountTable, new_keys: pl.DataFrame) -> CountTable:
@@ -68,31 +103,76 @@ def candidate_only(table: CountTable) -> CountTable:
     """The plain counts within paired ones."""
     if not table.state.paired:
         return table
-    alone = _unpaired(table, CANDIDATE)
-    return (
-        alone
-        if table.declared
-        else replace(alone, scale=seen_scale(alone.state, alone.frame, "the candidate"))
-    )
+    return one_model(table, PRED, _unpaired(table.state), table.keys)
 
 
-def baseline_only(table: CountTable) -> CountTable:
-    """The baseline's plain counts, on the rows that the candidate has scored too."""
-    sums = [each.name for each in table.state.sums if each.name.startswith("_baseline_")]
+def one_model(table: CountTable, side: str, state: State, keys: Sequence[str]) -> CountTable:
+    """One side of paired counts as counts of that state, on all the rows that it answered."""
+    other = PRED if side == BASELINE else BASELINE
     frame = table.frame.with_columns(
-        pl.when(pl.col(PRED).is_not_null()).then(BASELINE).alias(PRED),
-        *(pl.col(name).alias(name.removeprefix("_baseline")) for name in sums),
+        pl.col(other).is_not_null().alias(OTHERS), *_as_candidate(table.state, side)
     )
-    return _unpaired(replace(table, frame=frame), PAIRED_BASELINE)
+    histograms = _histograms_of(table, CANDIDATE if side == PRED else PAIRED_BASELINE)
+    clusterings = tuple(each.of(PRED).changed(candidate_only) for each in table.clusterings)
+    alone = replace(table, state=state, frame=frame, histograms=histograms, clusterings=clusterings)
+    alone = alone.pooled(keys)
+    if table.declared:
+        return alone
+    return replace(alone, scale=seen_scale(alone.state, alone.frame, "the candidate"))
 
 
-def _unpaired(table: CountTable, model: int) -> CountTable:
-    scores, histograms = table.state.scores, table.histograms
-    state = replace(table.state, paired=False, scores=scores and replace(scores, paired=False))
-    if histograms is not None:
-        own = histograms.filter(pl.col(MODEL) == model)
-        histograms = own.with_columns(pl.lit(CANDIDATE, pl.Int8).alias(MODEL))
-    return replace(table, state=state, histograms=histograms).pooled()
+def on_shared_rows(table: CountTable, side: str = PRED) -> CountTable:
+    """One model's plain counts, in which the rows that another did not answer are unscored."""
+    frame, bins = table.frame, table.histograms
+    if table.state.paired:
+        both = pl.col(PRED).is_not_null() & pl.col(BASELINE).is_not_null()
+        frame = frame.with_columns(both.alias(OTHERS), *_as_candidate(table.state, side))
+        bins = _histograms_of(table, PAIRED_CANDIDATE if side == PRED else PAIRED_BASELINE)
+    elif not table.state.among_others:
+        return table
+    alone = replace(
+        table,
+        state=replace(_unpaired(table.state), among_others=False),
+        frame=frame.with_columns(pl.when(OTHERS).then(PRED).alias(PRED)),
+        histograms=None if bins is None else bins.filter(OTHERS),
+        clusterings=(),
+        baseline=None,
+    )
+    if table.state.paired or not frame[OTHERS].all():
+        alone = alone.pooled()
+    shared = partial(on_shared_rows, side=side)
+    return replace(alone, clusterings=tuple(c.of(side).changed(shared) for c in table.clusterings))
+
+
+def baseline_of(table: CountTable) -> CountTable | None:
+    """The baseline's plain counts, on the rows that the candidate has answered too."""
+    if table.baseline is not None:
+        return on_shared_rows(table.baseline)
+    return on_shared_rows(table, BASELINE) if table.state.paired else None
+
+
+def _unpaired(state: State) -> State:
+    return replace(state, paired=False, scores=state.scores and replace(state.scores, paired=False))
+
+
+def _as_candidate(state: State, side: str) -> list[pl.Expr]:
+    """The columns of one side, under the candidate's names."""
+    losses = state.scores.losses if state.scores and state.paired_scores else ()
+    return [
+        pl.col(side).alias(PRED),
+        *(
+            pl.col(own.name).alias(candidates.name)
+            for loss in losses
+            for own, candidates in zip(sums_of_loss(loss, side), sums_of_loss(loss), strict=True)
+        ),
+    ]
+
+
+def _histograms_of(table: CountTable, model: int) -> pl.DataFrame | None:
+    if table.histograms is None:
+        return None
+    own = table.histograms.filter(pl.col(MODEL) == model)
+    return own.with_columns(pl.lit(CANDIDATE, pl.Int8).alias(MODEL), pl.lit(True).alias(OTHERS))
 
 
 def with_labels(table: CountTable, scale: Scale) -> CountTable:
@@ -107,6 +187,39 @@ def merge(tables: Sequence[CountTable]) -> CountTable:
         table.check_disjoint("merging them")
     first, *others = align(tables, "merge")
     return first.stacked(others)
+
+
+@dataclass(frozen=True)
+class Merging:
+    """Tables that are known to merge. They wait, so that a long sum takes linear time.
+
+    Attributes:
+        tables: The first holds what has been merged so far.
+        specimen: One cell with the labels and dtypes of them all, to check the next against.
+    """
+
+    tables: tuple[CountTable, ...]
+    specimen: CountTable
+
+    @classmethod
+    def of(cls, table: CountTable) -> Merging:
+        return cls((table,), _specimen(table))
+
+    def plus(self, other: Merging) -> Merging:
+        specimen = _specimen(merge([self.specimen, other.specimen]))
+        both = Merging((*self.tables, *other.tables), specimen)
+        merged, *waiting = (table.frame.height for table in both.tables)
+        return Merging((both.merged(),), specimen) if sum(waiting) > 3 * merged else both
+
+    def merged(self) -> CountTable:
+        with warnings.catch_warnings(action="ignore", category=AggMetricsWarning):  # `plus` warned
+            return merge(self.tables)
+
+
+def _specimen(table: CountTable) -> CountTable:
+    frame = table.frame.select(pl.all().drop_nulls().first()).head(table.frame.height)
+    bins = None if table.histograms is None else table.histograms.clear()
+    return replace(table, frame=frame, histograms=bins)
 
 
 def update(table: CountTable, newer: CountTable) -> CountTable:

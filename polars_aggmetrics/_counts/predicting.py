@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -16,32 +16,34 @@ from .._expressions import decisions
 from .._expressions.inputs.checks import as_float
 from .._expressions.inputs.distributions import field_names, scale_of_probabilities
 from .._io.sources import Source
-from .request import Request
-from .state import PRED, TRUTH, Scores
-from .summing import resolve
+from .request import Model, Request
+from .row_terms import resolve
+from .state import Scores
 
 MOST_TOP_K = 20
 
 
 def with_predictions(source: Source, request: Request, scores: Scores) -> Request:
-    """The request with all its sides, and with a state that says what its scores are."""
-    sides, given = dict(request.sides), resolve(source.frame, request.scores[PRED])
+    """The request with a decision for each model, and a state that says what its scores are."""
+    scored = [model.scores for model in request.models if model.scores is not None]
+    given = resolve(source.frame, scored[-1])
     if scores.form == "score" and not given.dtype.is_nested():
-        predicts = PRED in sides
-        for name, expr in request.scores.items():
+
+        def truth_where_scored(expr: pl.Expr) -> pl.Expr:
             has_score = as_float(resolve(source.frame, expr), "score").is_not_nan()
-            sides.setdefault(name, pl.when(has_score).then(sides[TRUTH]))
+            return pl.when(has_score).then(request.truth)
+
+        predicts = request.candidate.decision is not None
         state = replace(request.state, scores=replace(scores, predicts=predicts))
-        return replace(request, state=state, sides=sides)
-    scale = labels_of_probabilities(source, request, request.scores[PRED])
-    for name, expr in request.scores.items():
-        if request.decide and request.costs is not None:
-            matrix = matrix_on(request.costs, scale)
-            sides[name] = decisions.decide(
-                expr, matrix, None, request.stake if has_fixed(matrix) else None
-            )
-        elif name not in sides:
-            sides[name] = decisions.argmax(expr, scale.labels)
+        return replace(request, state=state, models=_decided(request, truth_where_scored))
+    scale = labels_of_probabilities(source, request, scored[-1])
+
+    def decision(expr: pl.Expr) -> pl.Expr:
+        if not request.decide or request.costs is None:
+            return decisions.argmax(expr, scale.labels)
+        matrix = matrix_on(request.costs, scale)
+        return decisions.decide(expr, matrix, None, request.stake if has_fixed(matrix) else None)
+
     losses = [
         name
         for name, metric in PROBABILITY_METRICS.items()
@@ -52,11 +54,20 @@ def with_predictions(source: Source, request: Request, scores: Scores) -> Reques
     state = replace(
         request.state, scores=replace(scores, form=form, losses=tuple(losses), classes=len(scale))
     )
-    return replace(request, state=state, sides=sides, labels=scale)
+    return replace(request, state=state, models=_decided(request, decision), labels=scale)
+
+
+def _decided(request: Request, decision: Callable[[pl.Expr], pl.Expr]) -> tuple[Model, ...]:
+    return tuple(
+        replace(model, decision=decision(model.scores))
+        if model.scores is not None and (model.decision is None or request.decide)
+        else model
+        for model in request.models
+    )
 
 
 def labels_of_probabilities(source: Source, request: Request, proba: pl.Expr) -> Scale:
-    given, truth = resolve(source.frame, proba), resolve(source.frame, request.sides[TRUTH])
+    given, truth = resolve(source.frame, proba), resolve(source.frame, request.truth)
     names = field_names(given)
     declared = request.labels or source.orders.get(truth.name) or implied_scale(truth.dtype)
     # Costs whose labels have no order cannot say which entry of a list is which.

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias, cast
+from typing import Any, Literal, TypeAlias, cast
 
 import polars as pl
 
@@ -18,11 +18,30 @@ from .._definitions.wording import preview
 from .._expressions.inputs.indicators import Membership
 from .._expressions.planning import IntoExpr, as_expr, optional_expr
 from .._io.wanted import Wanted
-from .state import BASELINE, PRED, RESERVED, TRUTH, Scores, State
+from .state import RESERVED, Scores, State
 
 DEFAULT_BINS = 512
 By: TypeAlias = IntoExpr | Iterable[IntoExpr]
+Cluster: TypeAlias = IntoExpr | Literal[False] | None
 Proba: TypeAlias = IntoExpr | Sequence[str]
+Models: TypeAlias = IntoExpr | Iterable[IntoExpr] | Mapping[str, Proba]
+
+
+@dataclass(frozen=True)
+class Model:
+    """A model, and what it offers for each row.
+
+    Attributes:
+        name: What messages and the key `model` call it.
+        decision: Its predicted label or action. None is to be made from `scores`.
+        scores: Its probabilities or its score.
+        output: Its columns, until the source has shown which of those two they are.
+    """
+
+    name: str
+    decision: pl.Expr | None = None
+    scores: pl.Expr | None = None
+    output: pl.Expr | None = None
 
 
 @dataclass(frozen=True)
@@ -31,8 +50,8 @@ class Request:
 
     Attributes:
         state: What the counts will be.
-        sides: The truth and the predictions, by the name that they get in the table. The
-            prediction is left out if it is to be made from `proba`.
+        truth: The true labels.
+        models: One, a baseline and then a candidate, or those that the state names.
         keys: The segment keys.
         labels: The declared labels, if any.
         weight: Each row's sample weight.
@@ -40,13 +59,15 @@ class Request:
         repeats: How many rows each row stands for, when it is already a count.
         cluster: Each row's entity.
         threshold: The score from which a label counts as predicted, in multilabel data.
-        scores: Each row's probabilities or score, and the baseline's if it has any, by side.
         costs: Prices, which say what labels and actions there are.
         decide: Whether the prediction is the cheapest decision, and not the likeliest label.
+        period: Each row's day or shorter period, if those are clusters too.
+        needs: What the metrics that will be asked for need, if that is known.
     """
 
     state: State
-    sides: Mapping[str, pl.Expr]
+    truth: pl.Expr
+    models: tuple[Model, ...]
     keys: Sequence[pl.Expr]
     labels: Scale | None
     weight: pl.Expr | None
@@ -54,9 +75,10 @@ class Request:
     repeats: pl.Expr | None
     cluster: pl.Expr | None
     threshold: float | None
-    scores: Mapping[str, pl.Expr]
     costs: Costs | None
     decide: bool
+    period: pl.Expr | None = None
+    needs: Collection[str] | None = None
 
     @classmethod
     def of(
@@ -64,6 +86,7 @@ class Request:
         truth: IntoExpr,
         pred: IntoExpr | None,
         *,
+        models: Models | None = None,
         baseline: IntoExpr | None = None,
         baseline_scores: Proba | None = None,
         by: By = (),
@@ -71,7 +94,7 @@ class Request:
         weight: IntoExpr | None = None,
         stake: IntoExpr | None = None,
         count: IntoExpr | None = None,
-        cluster: IntoExpr | None = None,
+        cluster: Cluster = None,
         task: Task = "multiclass",
         threshold: float | None = None,
         proba: Proba | None = None,
@@ -84,8 +107,14 @@ class Request:
         multilabel = task == "multilabel"
         for wrong, message in (
             (
-                pred is None and proba is None and score is None,
-                "Name the predictions with `pred`, `proba` or `score`.",
+                all(each is None for each in (pred, proba, score, models)),
+                "Name the predictions with `pred`, `proba` or `score`, or several `models`.",
+            ),
+            (
+                models is not None
+                and (multilabel or any(x is not None for x in (pred, proba, score, baseline))),
+                "`models` takes the place of `pred`, `proba`, `score` and `baseline`, and is for "
+                "one label per row.",
             ),
             (proba is not None and score is not None, "Give either `proba` or `score`."),
             (score is not None and bins is None, "A `score` is kept only in `bins`."),
@@ -99,7 +128,7 @@ class Request:
                 baseline is not None and pred is None and proba is None,
                 "To compare with a `score`, pass `baseline_scores`.",
             ),
-            (decide and proba is None, "`decide` needs `proba`."),
+            (decide and proba is None and models is None, "`decide` needs `proba`."),
             (decide and costs is None, "`decide` needs a cost matrix: pass `costs`."),
             (
                 multilabel and stake is not None,
@@ -114,52 +143,69 @@ class Request:
         ):
             if wrong:
                 raise AggMetricsError(message)
-        sides = {
-            TRUTH: as_expr(truth, "truth"),
-            BASELINE: optional_expr(baseline, "baseline"),
-            PRED: None if decide else optional_expr(pred, "pred"),
-        }
-        kind: Any = "multilabel" if multilabel else "single-label"
-        state = State(
-            kind, weight is not None, stake is not None, baseline is not None, cluster is not None
-        )
         given = optional_expr(score, "score") if proba is None else as_proba(proba)
+        named = [Model("candidate", None if decide else optional_expr(pred, "pred"), given)]
+        if baseline is not None or baseline_scores is not None:
+            old = optional_expr(baseline, "baseline"), as_proba(baseline_scores)
+            named.insert(0, Model("baseline", *old))
         if bins is not None:
             bins = whole_number("bins", bins, least=2)
-        scores = {PRED: given, BASELINE: as_proba(baseline_scores)}
-        if given is not None:
-            form: Any = "score" if proba is None else "probabilities"
-            paired = baseline_scores is not None
-            state = replace(
-                state, paired=state.paired or paired, scores=Scores(form, bins, paired=paired)
-            )
+        form: Any = "score" if proba is None else "probabilities"
+        entity = None if cluster is False else optional_expr(cluster, "cluster")
+        state = State(
+            "multilabel" if multilabel else "single-label",
+            weighted=weight is not None,
+            staked=stake is not None,
+            paired=len(named) == 2,
+            clustered=entity is not None,
+            scores=None
+            if given is None
+            else Scores(form, bins, paired=baseline_scores is not None),
+        )
+        if models is not None:
+            named = _as_models(models)
+            names = tuple(model.name for model in named)
+            state = replace(state, scores=Scores(form, bins), among_others=True, models=names)
         return cls(
             state,
-            {name: side for name, side in sides.items() if side is not None},
+            as_expr(truth, "truth"),
+            tuple(named),
             as_keys(by),
             optional_scale(labels),
             optional_expr(weight, "weight"),
             optional_expr(stake, "stake"),
             optional_expr(count, "count"),
-            optional_expr(cluster, "cluster"),
+            entity,
             threshold,
-            {name: each for name, each in scores.items() if each is not None},
             None if costs is None else check_costs(costs, None),
             decide,
         )
 
     @property
+    def candidate(self) -> Model:
+        return self.models[-1]
+
+    @property
+    def scores(self) -> pl.Expr:
+        """The candidate's probabilities or score, for work that cannot do without them."""
+        assert self.candidate.scores is not None
+        return self.candidate.scores
+
+    @property
+    def decisions(self) -> list[pl.Expr]:
+        return _given(*(model.decision for model in self.models))
+
+    @property
     def numbers(self) -> list[pl.Expr]:
-        given = (self.weight, self.stake, self.repeats, *self.scores.values())
-        return [each for each in given if each is not None]
+        return _given(self.weight, self.stake, self.repeats, *(m.scores for m in self.models))
 
     @property
     def exprs(self) -> list[pl.Expr]:
-        return [*self.sides.values(), *self.keys, *self.numbers, *self._entities]
+        return [self.truth, *self.decisions, *self.keys, *self.numbers, *self._entities]
 
     @property
     def _entities(self) -> list[pl.Expr]:
-        return [] if self.cluster is None else [self.cluster]
+        return _given(self.cluster, self.period)
 
     @property
     def actions(self) -> Scale | None:
@@ -182,28 +228,48 @@ class Request:
 
         return replace(
             self,
-            sides={name: change(expr) for name, expr in self.sides.items()},
-            scores={name: change(expr) for name, expr in self.scores.items()},
+            truth=change(self.truth),
+            models=tuple(
+                Model(model.name, optional(model.decision), optional(model.scores))
+                for model in self.models
+            ),
             keys=[change(key) for key in self.keys],
             weight=optional(self.weight),
             stake=optional(self.stake),
             repeats=optional(self.repeats),
             cluster=optional(self.cluster),
+            period=optional(self.period),
         )
 
     @property
     def wanted(self) -> Wanted:
         labels = [
-            (expr, self.known_labels if name == TRUTH else self.actions or self.known_labels)
-            for name, expr in self.sides.items()
+            (self.truth, self.known_labels),
+            *((expr, self.actions or self.known_labels) for expr in self.decisions),
         ]
         return Wanted.of(
             labels,
             self.numbers,
-            self.keys,
-            self._entities,
+            [*self.keys, *_given(self.period)],
+            _given(self.cluster),
+            outputs=_given(*(model.output for model in self.models)),
             label_sets=self.state.kind == "multilabel",
         )
+
+
+def _as_models(models: Models) -> list[Model]:
+    """Those that no mapping names get their columns' names, once the source is open."""
+    if isinstance(models, Mapping):
+        found = [Model(str(name), output=as_proba(column)) for name, column in models.items()]
+    else:
+        found = [Model("", output=as_expr(column, "models")) for column in listed(models)]
+    if not found or any(model.output is None for model in found):
+        raise AggMetricsError("`models` must give a column for each of at least one model.")
+    return found
+
+
+def _given(*exprs: pl.Expr | None) -> list[pl.Expr]:
+    return [expr for expr in exprs if expr is not None]
 
 
 def as_keys(by: By | None) -> list[pl.Expr]:

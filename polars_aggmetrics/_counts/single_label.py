@@ -1,4 +1,4 @@
-"""Counting rows that have one true label and one prediction, or two."""
+"""Counting rows that have one true label, into any number of views in one pass."""
 
 from __future__ import annotations
 
@@ -24,59 +24,85 @@ from .._expressions.inputs.encoding import (
     encode_unlabelled,
     named,
     shared_kind,
-    without_nan,
 )
 from .._expressions.planning import Column
 from .._io.sources import Source
-from .blocks import block_keys
+from .binning import HistogramReader
 from .count_table import CountTable, seen_scale
-from .request import Request, key_names
-from .state import HAS_SCORES, PRED, TRUTH
-from .summing import loss_terms_of, resolve, row_amounts, row_losses, summed
+from .request import Request
+from .row_terms import resolve
+from .state import TRUTH
+from .view import View
+from .view_columns import ViewColumns
 
 
-def count_labels(source: Source, request: Request) -> CountTable:
-    keys, state = key_names(source.frame, request.keys), request.state
-    sides = {name: resolve(source.frame, request.sides[name]) for name in state.sides}
-    called = {name: column.name for name, column in sides.items()}
-    where = named(sides.values())
-    scale = request.labels or _implied(source, request, sides)
-    actions = request.actions or _maybe_actions(source, request, sides)
+def count_labels(source: Source, request: Request, views: Sequence[View]) -> list[CountTable]:
+    exprs = [request.truth, *request.decisions]
+    truth, *decisions = sides = [resolve(source.frame, expr) for expr in exprs]
+    scale = request.labels or _implied(source, exprs, sides)
+    classes = request.known_labels or _implied(source, exprs[:1], sides[:1])
+    actions = request.actions or _maybe_actions(decisions[-1], classes)
     if actions is None:
-        _encoded(list(sides.values()), scale)  # faults of dtype need no scan
+        _encoded(sides, scale)  # faults of dtype need no scan
     early = None if actions else scale
     if source.rereadable:
-        _refuse_ids_early(source.frame, sides, early, where)
-    cells = _grouped(source, request, sides, early)
+        _refuse_ids_early(source.frame, sides, early)
+    columns = ViewColumns(source.frame, request, truth, decisions, early)
+    layouts = [columns.layout(view) for view in views]
+    readers = {
+        view: HistogramReader(view, layout, scale)
+        for view, layout in zip(views, layouts, strict=True)
+        if layout.scores
+    }
+    found = columns.scan.run(source, [each.grouping for each in layouts], list(readers.values()))
 
-    if actions and (request.actions or scale != actions or _is_apart(cells[TRUTH], actions)):
-        classes = request.known_labels or _implied(source, request, {TRUTH: sides[TRUTH]})
-        return _of_actions(CountTable(state, cells, keys, actions, False), called, classes)
-    cells = as_labels(cells, called, scale)
-    if any(column.dtype.is_float() for column in sides.values()):  # NaN has joined null
-        cells = state.pool(cells, keys)
-    return CountTable(
-        state, cells, keys, scale or seen_scale(state, cells, where), scale is not None
-    )
+    tables = []
+    for view, layout, raw in zip(views, layouts, found, strict=True):
+        state, cells = layout.state, layout.cells(raw)
+        own = [truth, *(decisions[model] for model in view.models)]
+        called = {name: column.name for name, column in zip(state.sides, own, strict=True)}
+        if actions and (request.actions or scale != actions or _is_apart(cells[TRUTH], actions)):
+            table = _of_actions(
+                CountTable(state, cells, view.keys, actions, False), called, classes
+            )
+        else:
+            cells = as_labels(cells, called, scale)
+            if any(column.dtype.is_float() for column in own):  # NaN has joined null
+                cells = state.pool(cells, view.keys)
+            seen = scale or seen_scale(state, cells, named(own))
+            table = CountTable(state, cells, view.keys, seen, scale is not None)
+        if view in readers:
+            bins = as_labels(
+                readers[view].bins(), {TRUTH: truth.name}, classes if actions else scale
+            )
+            table = replace(table, histograms=_spelled_like(bins, table))
+        tables.append(table)
+    return tables
 
 
-def _implied(source: Source, request: Request, sides: Mapping[str, Column]) -> Scale | None:
+def _implied(source: Source, exprs: Sequence[pl.Expr], sides: Sequence[Column]) -> Scale | None:
     """The labels that ordered categories or the dtypes declare."""
-    for name, column in sides.items():
-        if request.sides[name].meta.is_column() and column.name in source.orders:
+    for expr, column in zip(exprs, sides, strict=True):
+        if expr.meta.is_column() and column.name in source.orders:
             return source.orders[column.name]
-    return implied_scale(*(column.dtype for column in sides.values()))
+    return implied_scale(*(column.dtype for column in sides))
 
 
-def _maybe_actions(source: Source, request: Request, sides: Mapping[str, Column]) -> Scale | None:
+def _maybe_actions(decision: Column, classes: Scale | None) -> Scale | None:
     """The categories of an Enum prediction, as `decide` gives, unless one is a class."""
-    categories = (
-        implied_scale(sides[PRED].dtype) if isinstance(sides[PRED].dtype, pl.Enum) else None
-    )
-    classes = request.known_labels or _implied(source, request, {TRUTH: sides[TRUTH]})
+    categories = implied_scale(decision.dtype) if isinstance(decision.dtype, pl.Enum) else None
     if categories is None or (classes and any(label in categories for label in classes.labels)):
         return None
     return categories
+
+
+def _spelled_like(bins: pl.DataFrame, table: CountTable) -> pl.DataFrame:
+    """With the truths as the cells hold them, which beside text actions is as text."""
+    dtype, truths = table.frame.schema[TRUTH], bins[TRUTH]
+    if dtype == pl.String and truths.dtype != pl.String:
+        spelling = {truth: str(truth) for truth in truths.unique()}
+        return bins.with_columns(truths.replace_strict(spelling, return_dtype=dtype))
+    return bins.cast({TRUTH: dtype})
 
 
 def _is_apart(truths: pl.Series, actions: Scale) -> bool:
@@ -107,32 +133,6 @@ def _of_actions(raw: CountTable, called: Mapping[str, str], classes: Scale | Non
     return CountTable(state, cells, raw.keys, scale, classes is not None)
 
 
-def _grouped(
-    source: Source, request: Request, sides: Mapping[str, Column], scale: Scale | None
-) -> pl.DataFrame:
-    """Group by the raw values where that is fast, and match those to labels afterwards."""
-    frame = source.frame
-    # A paired count has two predictions, and each model is scored where it has one.
-    truth, *preds = (without_nan(column).is_not_null() for column in sides.values())
-    amounts, checks = row_amounts(frame, request, truth & pl.any_horizontal(preds))
-    keys = [*request.keys, *block_keys(frame, request)]
-    if request.state.scores:
-        has_scores, losses, of_scores = row_losses(frame, request)
-        keys.append(has_scores.alias(HAS_SCORES))
-        checks += of_scores
-    for name, column in sides.items():
-        value = column.expr
-        if scale and column.dtype == pl.String:  # text is twice as fast to group once encoded
-            checks += encode(column, scale).checks
-            value = value.cast(scale.dtype, strict=False)
-        keys.append(value.alias(name))
-    terms = {name: pl.col(name) for name in amounts}
-    if request.state.scores:
-        terms |= loss_terms_of(request)
-        amounts |= losses
-    return summed(source, keys, amounts, terms, checks)
-
-
 _PROBED_ROWS = 2 * MAX_CLASSES
 
 
@@ -161,18 +161,15 @@ def as_labels(
     return narrow if narrow.null_count().equals(cells.null_count()) else cells
 
 
-def _refuse_ids_early(
-    frame: pl.LazyFrame, sides: Mapping[str, Column], scale: Scale | None, where: str
-) -> None:
+def _refuse_ids_early(frame: pl.LazyFrame, sides: Sequence[Column], scale: Scale | None) -> None:
     """An ID or a score would make a cell of every row. The first rows give it away."""
-    head = (
-        frame.head(_PROBED_ROWS).select(c.expr.alias(name) for name, c in sides.items()).collect()
-    )
+    columns = {str(place): column for place, column in enumerate(sides)}
+    head = frame.head(_PROBED_ROWS).select(**{k: v.expr for k, v in columns.items()}).collect()
     distinct = max(series.n_unique() for series in head)
     if distinct > min(len(scale or ()), MAX_CLASSES) + 2 and (scale or _has_floats(head)):
-        for name, column in sides.items():
+        for name, column in columns.items():
             as_labels(head, {name: column.name}, scale)
-    limit_classes(distinct - 2, f"the first rows of {where}")  # null and NaN are not classes
+    limit_classes(distinct - 2, f"the first rows of {named(sides)}")  # null and NaN are not classes
 
 
 def _has_floats(frame: pl.DataFrame) -> bool:

@@ -24,6 +24,10 @@ MODEL, PART, BIN = "_model", "_part", "_bin"
 """What tells histograms, and their bins, apart."""
 CANDIDATE, PAIRED_BASELINE, PAIRED_CANDIDATE = range(3)
 """The values of `MODEL`. The last two cover only the rows that both models have scored."""
+OTHERS = "_others"
+"""In one model's counts among several, whether all the other models answered the cell's rows."""
+MODEL_KEY = "model"
+"""The key that tells apart the models of `am.count(models=...)`."""
 ROWS, WEIGHT, WEIGHT_SQ = "_rows", "_weight", "_weight_sq"
 STAKE, STAKE_SQ, CROSS = "_stake", "_stake_sq", "_cross"
 
@@ -31,50 +35,52 @@ STAKE, STAKE_SQ, CROSS = "_stake", "_stake_sq", "_cross"
 class Sum(NamedTuple):
     """The sum over a cell's rows of `weight ** weight_power * stake ** stake_power`.
 
-    In a sum of a `loss`, that loss stands in the place of the stake.
+    Sums merge by addition, and reweighting scales them by their power of the weight.
+
+    Attributes:
+        in_bins: Whether the bins of histograms keep it too.
+        loss: A loss of the probabilities that stands in the place of the stake.
+        side: Whose loss that is.
     """
 
     name: str
     weight_power: int
     stake_power: int
+    in_bins: bool = False
     loss: str | None = None
+    side: str = PRED
 
     @property
     def dtype(self) -> pl.DataType:
-        return pl.Int64() if self.name == ROWS else pl.Float64()
+        return pl.Float64() if self.weight_power else pl.Int64()
 
 
-_COUNT = (Sum(ROWS, 0, 0),)
-_OF_WEIGHTS = (Sum(WEIGHT, 1, 0), Sum(WEIGHT_SQ, 2, 0))
-_OF_STAKES = (Sum(STAKE, 1, 1), Sum(STAKE_SQ, 2, 2), Sum(CROSS, 2, 1))
+SUMS = (
+    Sum(ROWS, 0, 0, in_bins=True),
+    Sum(WEIGHT, 1, 0, in_bins=True),
+    Sum(WEIGHT_SQ, 2, 0, in_bins=True),
+    Sum(STAKE, 1, 1, in_bins=True),
+    Sum(STAKE_SQ, 2, 2),
+    Sum(CROSS, 2, 1),
+)
+"""Counting, merging, reweighting and storing all follow from an entry here."""
 
 ROW_NUMBER = "_row_number"
 RESERVED = (
-    ROW_NUMBER,
-    TRUTH,
-    PRED,
-    BASELINE,
-    LABEL,
-    BLOCK,
-    HAS_SCORES,
-    MODEL,
-    PART,
-    BIN,
-    SEGMENT,
-    *(s.name for s in _COUNT + _OF_WEIGHTS + _OF_STAKES),
+    *(ROW_NUMBER, TRUTH, PRED, BASELINE, LABEL, BLOCK, HAS_SCORES, OTHERS),
+    *(MODEL, PART, BIN, SEGMENT, *(each.name for each in SUMS)),
 )
 SCORED = pl.col(TRUTH).is_not_null() & pl.col(PRED).is_not_null()
 
 
-def sums_of_loss(loss: str) -> tuple[Sum, Sum, Sum]:
-    """Those that stand for `STAKE`, `STAKE_SQ` and `CROSS`."""
-    total, squares, cross = (
-        each._replace(
-            name=each.name.replace("stake", loss).replace("cross", f"{loss}_cross"), loss=loss
-        )
-        for each in _OF_STAKES
+def sums_of_loss(loss: str, side: str = PRED) -> tuple[Sum, Sum, Sum]:
+    """Those that stand for `STAKE`, `STAKE_SQ` and `CROSS`, under their stored names."""
+    stem = f"_{loss}" if side == PRED else f"{side}_{loss}"
+    return (
+        Sum(stem, 1, 1, loss=loss, side=side),
+        Sum(f"{stem}_sq", 2, 2, loss=loss, side=side),
+        Sum(f"{stem}_cross", 2, 1, loss=loss, side=side),
     )
-    return total, squares, cross
 
 
 @dataclass(frozen=True)
@@ -101,10 +107,9 @@ class Scores:
         return Layout(size, raw=self.form == "score", shared=self.form == "score" or size == 2)
 
     @property
-    def all_losses(self) -> list[str]:
-        return [
-            prefix + name for prefix in ("", "baseline_")[: 1 + self.paired] for name in self.losses
-        ]
+    def sums(self) -> list[Sum]:
+        sides = (PRED, BASELINE) if self.paired else (PRED,)
+        return [each for side in sides for loss in self.losses for each in sums_of_loss(loss, side)]
 
 
 @dataclass(frozen=True)
@@ -118,6 +123,8 @@ class State:
         paired: Whether rows have a baseline's prediction too.
         clustered: Whether rows belong to entities, within which they are not independent.
         scores: What is kept of their scores, if anything.
+        among_others: Whether cells tell if the other models answered their rows.
+        models: The models that `MODEL_KEY` tells apart, each of which has every row.
     """
 
     kind: Literal["single-label", "actions", "multilabel"] = "single-label"
@@ -126,6 +133,8 @@ class State:
     paired: bool = False
     clustered: bool = False
     scores: Scores | None = None
+    among_others: bool = False
+    models: tuple[str, ...] = ()
 
     @property
     def sides(self) -> tuple[str, ...]:
@@ -137,24 +146,29 @@ class State:
         """What tells a segment's cells apart."""
         label = (LABEL,) if self.kind == "multilabel" else ()
         scored = (HAS_SCORES,) if self.scores else ()
-        return (*label, *self.sides, *scored, *self._block)
+        return (*label, *self.sides, *scored, *self._row_groups)
 
     @property
     def bin_columns(self) -> tuple[str, ...]:
         """What tells apart the rows of a segment's histograms."""
-        return (MODEL, PART, BIN, TRUTH, *self._block)
+        return (MODEL, PART, BIN, TRUTH, *self._row_groups)
 
     @property
     def bin_sums(self) -> list[Sum]:
-        return [each for each in self.sums if each.name in (ROWS, WEIGHT, WEIGHT_SQ, STAKE)]
+        return [each for each in self.sums if each.in_bins]
 
     @property
-    def _block(self) -> tuple[str, ...]:
-        return (BLOCK,) if self.in_blocks else ()
+    def _row_groups(self) -> tuple[str, ...]:
+        return (OTHERS,) * self.among_others + (BLOCK,) * self.in_blocks
 
     @property
     def in_blocks(self) -> bool:
-        return self.clustered or self.paired_scores
+        return self.clustered or self.paired_scores or bool(self.models)
+
+    @property
+    def splits_cells(self) -> bool:
+        """Whether rows that are alike in their labels can lie in different cells."""
+        return self.in_blocks or self.among_others or self.scores is not None
 
     @property
     def paired_scores(self) -> bool:
@@ -163,7 +177,7 @@ class State:
     @property
     def has_row_blocks(self) -> bool:
         """Whether rows of no entity go to blocks too, since cells do not keep a row whole."""
-        return self.kind == "multilabel" or self.paired_scores
+        return self.kind == "multilabel" or self.paired_scores or bool(self.models)
 
     @property
     def label_columns(self) -> tuple[str, ...]:
@@ -172,13 +186,17 @@ class State:
 
     @property
     def sums(self) -> tuple[Sum, ...]:
-        losses = self.scores.all_losses if self.scores else []
-        return (
-            *_COUNT,
-            *(_OF_WEIGHTS if self.weighted else ()),
-            *(_OF_STAKES if self.staked else ()),
-            *(each for loss in losses for each in sums_of_loss(loss)),
+        kept = (
+            each
+            for each in SUMS
+            if (self.staked if each.stake_power else self.weighted or not each.weight_power)
         )
+        return (*kept, *(self.scores.sums if self.scores else ()))
+
+    @property
+    def predicts(self) -> bool:
+        """Whether rows have a predicted label, and not a score alone."""
+        return self.scores is None or self.scores.predicts
 
     @property
     def weight(self) -> str:
@@ -186,7 +204,7 @@ class State:
         return WEIGHT if self.weighted else ROWS
 
     @property
-    def traits(self) -> list[str]:
+    def description(self) -> list[str]:
         """In words, whatever sets it apart from plain counts."""
         words = {
             "multilabel": self.kind == "multilabel",
@@ -194,11 +212,12 @@ class State:
             "weighted": self.weighted,
             "with stakes": self.staked,
             "with a baseline": self.paired,
+            f"of {len(self.models)} models": bool(self.models),
             "clustered": self.clustered,
             "with probabilities": self.scores is not None and self.scores.form != "score",
             "with scores": self.scores is not None and self.scores.bins is not None,
         }
-        return [trait for trait, holds in words.items() if holds]
+        return [phrase for phrase, holds in words.items() if holds]
 
     def pool(self, frame: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
         """The cells by those keys, with equal ones added up."""

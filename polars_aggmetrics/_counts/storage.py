@@ -34,7 +34,7 @@ from .count_table import (
 )
 from .pooling import merge
 from .single_label import as_labels
-from .state import BIN, MODEL, PART, State
+from .state import BIN, MODEL, MODEL_KEY, PART, State
 
 
 def write(table: CountTable, path: PathLike, storage_options: StorageOptions) -> None:
@@ -51,7 +51,7 @@ def write(table: CountTable, path: PathLike, storage_options: StorageOptions) ->
 
 
 def _description(table: CountTable) -> dict[str, Any]:
-    """In version 1 if that can hold the state, so that older releases read it."""
+    """In the oldest version that can hold the state, so that older releases read it."""
     state = table.state
     description = {
         "format": "counts",
@@ -68,7 +68,13 @@ def _description(table: CountTable) -> dict[str, Any]:
         return description
     for name in ("task", "weighted", "staked"):
         del description[name]
-    return description | {"version": 2, "state": msgspec.to_builtins(state)}
+    fields = msgspec.to_builtins(state)
+    if state.models:
+        return description | {"version": 3, "state": fields}
+    return description | {"version": 2, "state": {k: fields[k] for k in _STATE_IN_VERSION_2}}
+
+
+_STATE_IN_VERSION_2 = ("kind", "weighted", "staked", "paired", "clustered", "scores")
 
 
 def _state_in_version_1(description: Mapping[str, Any]) -> State:
@@ -80,11 +86,11 @@ def _read_version_1(frame: pl.DataFrame, description: Mapping[str, Any]) -> Coun
     return _checked(_state_in_version_1(description), frame, description)
 
 
-def _read_version_2(frame: pl.DataFrame, description: Mapping[str, Any]) -> CountTable:
+def _read_with_state(frame: pl.DataFrame, description: Mapping[str, Any]) -> CountTable:
     return _checked(validated(description["state"], State), frame, description)
 
 
-_READERS = {1: _read_version_1, 2: _read_version_2}
+_READERS = {1: _read_version_1, 2: _read_with_state, 3: _read_with_state}
 
 
 def read(paths: Paths | Log, storage_options: StorageOptions) -> CountTable:
@@ -145,6 +151,8 @@ def _checked(state: State, frame: pl.DataFrame, description: Mapping[str, Any]) 
             raise ValueError(f"{each.name} has dtype {values.dtype}")
         if values.has_nulls() or (values < 0).any():
             raise ValueError(f"{each.name} has null or negative values")
+    if state.models and not (MODEL_KEY in keys and frame[MODEL_KEY].is_in(state.models).all()):
+        raise ValueError("its models are not those of its description")
     scale = as_scale(description["labels"]) if declared else found_scale(description["labels"])
     frame = as_labels(
         frame, {name: name for name in state.label_columns}, scale if declared else None

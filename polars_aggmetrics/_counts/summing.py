@@ -1,35 +1,100 @@
-"""One streaming pass that adds up what each row brings, and checks the rows."""
+"""One streaming pass that checks the rows and fills any number of tables of sums."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from functools import reduce
-from typing import cast
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
 
 import polars as pl
 
-from .._definitions.errors import AggMetricsError
-from .._definitions.labels import BOOLEAN
-from .._definitions.names import as_metric
-from .._definitions.probabilities import ProbabilityMetric
-from .._expressions.inputs.checks import Check, amount, as_float, describe_number
-from .._expressions.inputs.encoding import without_nan
-from .._expressions.planning import Column, typed
-from .._expressions.probabilities import RowForecast
+from .._expressions.inputs.checks import Check
 from .._io.sources import Source
-from .dense import dense_counts
-from .request import Request
-from .state import BASELINE, ROWS, TRUTH, WEIGHT, WEIGHT_SQ, Sum
+from .dense import DenseTables, is_whole_number
 
-_ONE_ROW = pl.lit(1, pl.Int64)
+ONE_ROW = pl.lit(1, pl.Int64)
 """A sum of Int64 ones counts past 2^32 rows, where `pl.len()` gives up."""
 
 
-def resolve(frame: pl.LazyFrame, expr: pl.Expr) -> Column:
-    schema = frame.select(expr).collect_schema()
-    if len(schema) != 1:
-        raise AggMetricsError(f"Expected one column, but {expr} stands for {schema.names()}.")
-    return typed(expr, schema.dtypes()[0], schema.names()[0])
+class Grouping(NamedTuple):
+    """A table to fill: the sums of some columns by some others."""
+
+    keys: Sequence[str]
+    sums: Sequence[str]
+
+
+class Reader(Protocol):
+    """Other work that shares the pass."""
+
+    @property
+    def columns(self) -> Sequence[str]: ...
+
+    def add(self, batch: pl.DataFrame) -> None: ...
+
+
+@dataclass
+class Scan:
+    """The columns of a pass.
+
+    Attributes:
+        keys: Expressions that have their own names.
+        columns: Like those, worked out on the frame as given: `w / w.sum()` must mean the whole
+            table and not a cell, and a selector must not pick up a column of ours.
+        terms: Worked out from the `columns`.
+        checks: What no row may fail.
+        exploded: A key of lists, for each entry of which a row counts once.
+    """
+
+    keys: Sequence[pl.Expr]
+    columns: dict[str, pl.Expr] = field(default_factory=dict)
+    terms: dict[str, pl.Expr] = field(default_factory=dict)
+    checks: list[Check] = field(default_factory=list)
+    exploded: str | None = None
+
+    def run(
+        self, source: Source, groupings: Sequence[Grouping], readers: Sequence[Reader] = ()
+    ) -> list[pl.DataFrame]:
+        """A table per grouping, provided that no row fails a check."""
+        checks = {f"_offender_{place}": check for place, check in enumerate(self.checks)}
+        offenders = {name: check.offender for name, check in checks.items()}
+        rows = source.frame.with_columns(*self.keys, **self.columns, **offenders)
+        used = _distinct(name for each in groupings for name in (*each.keys, *each.sums))
+        used = _distinct([*used, *(name for reader in readers for name in reader.columns)])
+        rows = rows.with_columns(**self.terms).select(*used, *checks)
+        if self.exploded:
+            rows = rows.explode(self.exploded)
+        schema, (keys, sums) = rows.collect_schema(), groupings[0]
+        fits_an_array = all(is_whole_number(schema[key]) for key in keys) and keys
+        if len(groupings) > 1 or readers or (fits_an_array and len(sums) <= _MOST_DENSE_SUMS):
+            return self._in_batches(rows, groupings, readers, checks)
+        totals = [*(pl.col(name).sum() for name in sums), *(pl.col(name).max() for name in checks)]
+        query = rows.group_by(keys).agg(totals) if keys else rows.select(totals)
+        found = query.collect(engine="streaming")
+        for name, check in checks.items():
+            check.enforce(found[name])
+        return [found.drop(checks)]
+
+    def _in_batches(
+        self,
+        rows: pl.LazyFrame,
+        groupings: Sequence[Grouping],
+        readers: Sequence[Reader],
+        checks: Mapping[str, Check],
+    ) -> list[pl.DataFrame]:
+        """Polars would hold a high-cardinality group-by's rows, and hash them for every table."""
+        ones = [name for name, expr in self.columns.items() if expr is ONE_ROW]
+        tables = DenseTables(rows.collect_schema(), groupings, ones)
+        for batch in tables.narrowed(rows).collect_batches(maintain_order=False):
+            for name, check in checks.items():
+                check.enforce(batch[name])
+            tables.add(batch)
+            for reader in readers:
+                reader.add(batch)
+        return tables.frames()
+
+
+_MOST_DENSE_SUMS = 8
+"""With more sums to a key, Polars' threads beat the saving on hashing it."""
 
 
 def summed(
@@ -40,127 +105,11 @@ def summed(
     checks: Sequence[Check],
     exploded: str | None = None,
 ) -> pl.DataFrame:
-    """The sums by keys of terms made from those columns, provided that no row fails a check.
-
-    A row counts once for each entry of the key that is `exploded`. A dense count may have to give
-    up midway, so it is tried only on a source that is rereadable.
-    """
-    frame = source.frame
-    offenders = {f"_offender_{place}": check for place, check in enumerate(checks)}
-    names = frame.select(keys).collect_schema().names()
-    # All are worked out on the frame as given: `w / w.sum()` must mean the whole table and not a
-    # cell, and a selector must not pick up a column of ours.
-    rows = frame.with_columns(
-        *keys,
-        *(values.alias(name) for name, values in columns.items()),
-        *(check.offender.alias(name) for name, check in offenders.items()),
-    )
-    rows = rows.with_columns(**terms)
-    if exploded:
-        rows = rows.select(*names, *terms, *offenders).explode(exploded)
-    only_counts = list(terms) == [ROWS] and columns[ROWS].meta.eq(_ONE_ROW)
-    if (
-        source.rereadable
-        and only_counts
-        and (dense := dense_counts(rows, names, ROWS, list(offenders)))
-    ):
-        cells, found = dense
-    else:
-        sums = [pl.col(*terms).sum(), *(pl.col(name).max() for name in offenders)]
-        query = rows.group_by(names).agg(sums) if names else rows.select(sums)
-        found = query.collect(engine="streaming")
-        cells = found.drop(offenders)
-    for name, check in offenders.items():
-        check.enforce(found[name])
-    return cells
+    """One table: the sums by keys of terms made from those columns."""
+    names = source.frame.select(keys).collect_schema().names()
+    scan = Scan(keys, dict(columns), dict(terms), list(checks), exploded)
+    return scan.run(source, [Grouping(names, list(terms))])[0]
 
 
-def row_amounts(
-    frame: pl.LazyFrame, request: Request, scored: pl.Expr
-) -> tuple[dict[str, pl.Expr], list[Check]]:
-    """What each row adds to the table's sums, and the checks on it."""
-    rows, checks = _ONE_ROW, []
-    factors: dict[str, pl.Expr] = {}
-    if request.repeats is not None:
-        rows, check = _repeats(resolve(frame, request.repeats))
-        checks.append(check)
-    for role, expr in (("weight", request.weight), ("stake", request.stake)):
-        if expr is not None:
-            value, check = amount(resolve(frame, expr), role, scored)
-            factors[role] = pl.when(scored).then(value)
-            checks.append(check)
-
-    def term(each: Sum) -> pl.Expr:
-        powers = {"weight": each.weight_power, "stake": each.stake_power}
-        product = [value for role, value in factors.items() for _ in range(powers[role])]
-        if request.repeats is not None or not product:
-            product.append(rows)
-        return reduce(pl.Expr.mul, product)
-
-    return {each.name: term(each) for each in request.state.sums if not each.loss}, checks
-
-
-def _repeats(column: Column) -> tuple[pl.Expr, Check]:
-    value = as_float(column, "count")
-    good = (value.is_between(0, 2.0**53) & (value == value.floor())).fill_null(False)
-    check = Check(
-        pl.when(~good).then(value.fill_null(float("nan"))),
-        lambda found: (
-            f"The count column {column.name!r} holds {describe_number(found)}; a count is a whole "
-            "number of rows from 0 to 2^53."
-        ),
-    )
-    return value.cast(pl.Int64, strict=False), check
-
-
-def row_losses(
-    frame: pl.LazyFrame, request: Request
-) -> tuple[pl.Expr, dict[str, pl.Expr], list[Check]]:
-    """Whether each row has its scores, its losses, and the checks on them."""
-    scores, truth = request.state.scores, resolve(frame, request.sides[TRUTH])
-    assert scores
-    losses: dict[str, pl.Expr]
-    checks: list[Check]
-    given = {name: resolve(frame, expr) for name, expr in request.scores.items()}
-    if scores.form == "score":
-        present = [as_float(each, "score").is_not_nan().fill_null(False) for each in given.values()]
-        losses, checks = {}, []
-    else:
-        forecasts = [
-            RowForecast({"pred": each, "truth": truth}, request.labels, "`proba`")
-            for each in given.values()
-        ]
-        present = [each.given.present for each in forecasts]
-        metrics = [cast(ProbabilityMetric, as_metric(name, BOOLEAN)) for name in scores.losses]
-        values = (
-            pl.when(each.scored).then(metric.row_loss(each)).cast(pl.Float64)
-            for each in forecasts
-            for metric in metrics
-        )
-        losses = {
-            f"_row_{name}": value for name, value in zip(scores.all_losses, values, strict=True)
-        }
-        checks = [check for each in forecasts for check in each.given.checks]
-    if scores.paired:  # a cell does not say which of two models lacks its scores
-        has_label = without_nan(resolve(frame, request.sides[BASELINE])).is_not_null()
-        message = (
-            "A row has the baseline's prediction but not its scores. Fill or filter those rows."
-        )
-        checks.append(
-            Check(
-                pl.when(has_label & truth.expr.is_not_null() & ~present[1]).then(True),
-                lambda _: message,
-            )
-        )
-    return present[0], losses, checks
-
-
-def loss_terms_of(request: Request) -> dict[str, pl.Expr]:
-    """What each row adds to the sums of losses, given the columns of its amounts and losses."""
-    weights = {1: WEIGHT, 2: WEIGHT_SQ} if request.state.weighted else {1: ROWS, 2: ROWS}
-    return {
-        each.name: reduce(pl.Expr.mul, [pl.col(f"_row_{each.loss}")] * each.stake_power)
-        * pl.col(weights[each.weight_power])
-        for each in request.state.sums
-        if each.loss
-    }
+def _distinct(names: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(names))

@@ -1,6 +1,6 @@
 """Names for the NumPy array types, and safe division."""
 
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,6 @@ Ints: TypeAlias = NDArray[np.int64]
 Mask: TypeAlias = NDArray[np.bool_]
 
 
-def ratio(top: Floats, bottom: Floats) -> Floats:
+def ratio(top: NDArray[Any], bottom: NDArray[Any]) -> Floats:
     """top / bottom, and 0 where the bottom is not positive."""
     return np.divide(top, bottom, out=np.zeros(np.broadcast(top, bottom).shape), where=bottom > 0)

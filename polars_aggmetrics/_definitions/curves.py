@@ -55,9 +55,9 @@ def in_order(group: Ints, keys: Words) -> Ints:
     if (wrong := alike[keys[order[alike]] > keys[order[alike + 1]]]).size:
         runs = np.unique(packed[wrong])
         first, last = (np.searchsorted(packed, runs, side) for side in ("left", "right"))
-        doubtful = np.repeat(last - np.cumsum(last - first), last - first)
-        doubtful += np.arange(len(doubtful))
-        order[doubtful] = order[doubtful][np.lexsort((keys[order[doubtful]], packed[doubtful]))]
+        tied = np.repeat(last - np.cumsum(last - first), last - first)
+        tied += np.arange(len(tied))
+        order[tied] = order[tied][np.lexsort((keys[order[tied]], packed[tied]))]
     return order
 
 

@@ -3,235 +3,372 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from .._analysis import comparison
+from .._analysis.coverage import row_kinds
 from .._analysis.diagnostics.diagnose import findings
-from .._analysis.monitoring.monitor import USUAL_REFERENCE, monitor
-from .._analysis.uncertainty.intervals import spreads
-from .._analysis.uncertainty.spread import Spread
 from .._counts.count_table import CountTable
 from .._counts.pooling import candidate_only
 from .._counts.scoring.scorecard import Scorecard
+from .._counts.view import Kept
+from .._counts.views import Question
 from .._definitions.arguments import listed
 from .._definitions.arrays import Floats, Ints, ratio
 from .._definitions.averaging import Undefined
 from .._definitions.costs import Costs
 from .._definitions.errors import AggMetricsError
+from .._definitions.labels import BOOLEAN
 from .._definitions.metrics import direction
-from .._io.display import segment_names, shown, with_interval
-from .result import Outcome, Status
+from .._definitions.names import as_metric
+from .._inference.design_effects import too_few_periods
+from .._inference.intervals import spreads
+from .._inference.spread import Spread
+from .._io.display import shown
+from .blind_spots import NOTICEABLE, BlindSpots
+from .findings import Asked, Cause, Coverage, Finding
+from .freshness import Calendar
 from .rules import Rule
+from .scenarios import Scenarios
+from .selecting import Selection
+
+
+class Evidence(NamedTuple):
+    """For a demand that is a matter of chance.
+
+    Attributes:
+        p_value: Of the demand being met.
+        limits: Between which the value must lie.
+        design_effect, clusters: How many rows are worth one, and how many clusters there are.
+        worst_p_value: Like the first, with the unseen rows at their worst.
+        holds_at_worst: Whether it would pass with those.
+        breaks_at_best: Whether a breach would stand if every prediction had its labels.
+    """
+
+    p_value: float
+    limits: tuple[float, float]
+    design_effect: float
+    clusters: float
+    worst_p_value: float
+    holds_at_worst: bool
+    breaks_at_best: bool
 
 
 class Check(NamedTuple):
     """A demand on one segment, before the rule's other segments and options are considered.
 
     Attributes:
-        outcome: The verdict of the segment's own interval, or of a plain fact.
-        rows: The rows that it rests on; None if there is no such segment.
-        p_value: Of the demand being met, if it is a matter of chance.
-        limits: Between which the value must lie.
+        finding: The verdict of the segment's own interval, or of a plain fact.
+        rows: The rows that it had or should have had; None if there is no such segment.
+        barred: What it cannot pass with, whatever it has found.
+        missing: What it can pass with only if that could not matter.
     """
 
-    outcome: Outcome
-    rows: int | None
-    p_value: float | None = None
-    limits: tuple[float, float] = (-math.inf, math.inf)
+    finding: Finding
+    rows: int | None = None
+    barred: Sequence[Cause] = ()
+    missing: Sequence[Cause] = ()
+    evidence: Evidence | None = None
 
 
 @dataclass(frozen=True)
 class Demands:
-    """A rule, with the counts that one value of its `where` chooses."""
+    """A rule, with the rows that one value of its `where` chooses here and in any reference."""
 
     rule: Rule
-    where: Mapping[str, Any]
-    table: CountTable
-    reference: CountTable | None
+    selection: Selection
+    reference: Selection | None
+    calendar_of: Callable[[Selection], Calendar | None]
     costs: Costs | None
     undefined: Undefined
     level: float
     seed: int
 
-    def checks(self) -> Iterator[Check]:
-        rule, table = self.rule, candidate_only(self.table)
-        if rule.min is not None or rule.max is not None:
-            yield from self._bounds(table)
-        scored = fewest = table.sizes["n"].to_numpy()
-        if rule.not_worse_by is not None:  # then only the rows that were compared count
-            compared = self._comparison()
-            yield from self._margin(compared)
-            table, scored = candidate_only(compared.candidate.table), _compared_rows(compared)
-            fewest = (
-                np.minimum(scored, compared.sizes["n_baseline_only"]) if self.reference else scored
+    @cached_property
+    def of_scores(self) -> bool:
+        metric = self.rule.metric
+        needs = "confusion" if metric is None else as_metric(metric, BOOLEAN).needs
+        return needs != "confusion"
+
+    @property
+    def scores(self) -> Kept:
+        of_any_metric = self.rule.metric is None and self.rule.no_diagnostics
+        return "everything" if self.of_scores or of_any_metric else "nothing"
+
+    def questions(self, dated: Sequence[str]) -> Iterator[Question]:
+        """What a healthy log is asked. One with blind spots may take one more pass."""
+        rule, selection = self.rule, self.selection
+        if rule.not_worse_by is not None and self.reference is None:
+            yield selection.question("pair", self.scores)
+        if rule.no_alarm:
+            yield selection.question("both", self.scores, dated)
+        yield selection.question(
+            "candidate" if rule.has_interval or rule.no_diagnostics else "alone", self.scores
+        )
+        yield selection.question("cells", finer=dated)
+        for keys in [[], *([key] for key in selection.pooled)]:
+            yield selection.question(
+                "alone", "presence" if self.of_scores else "nothing", [*keys, *dated]
             )
-        if rule.min_rows is not None:
-            facts = [(n, n >= rule.min_rows, f"{n:,} rows") for n in fewest.tolist()]
-            yield from self._facts(f"rows >= {rule.min_rows}", table, facts)
-        if rule.min_coverage is not None:
-            shares = ratio(scored, table.sizes.to_numpy().sum(1)).tolist()
-            facts = [(share, share >= rule.min_coverage, f"{share:.1%} scored") for share in shares]
-            yield from self._facts(f"coverage >= {rule.min_coverage:g}", table, facts)
-        if rule.no_diagnostics:
-            yield from self._diagnostics(table)
 
-    def alarms(self, time: str, alpha: float) -> Iterator[Check]:
-        """For `no_alarm`, on a table that has the time as one more key."""
-        rule, table = self.rule, candidate_only(self.table)
-        history, keys = rule.history or USUAL_REFERENCE, [key for key in table.keys if key != time]
-        options = self.costs, self.undefined, history, alpha, self.level, self.seed
-        periods = monitor(table, time, rule.metric, *options)
-        demand = f"no alarm for {self._card(table).metrics[0].name}"
-        if periods.is_empty():
-            yield Check(self._outcome(demand, "overall", "inconclusive", "no data"), None)
-            return
-        # A new segment may pass for want of evidence, but a log in which nothing was judged may
-        # not.
-        lenient = rule.inconclusive == "pass" and periods["evidence"].is_not_null().any()
-        for series in (
-            periods.sort(keys, nulls_last=True, maintain_order=True).partition_by(keys)
-            if keys
-            else [periods]
+    def checks(self) -> Iterator[Check]:
+        rule = self.rule
+        if not (
+            rule.has_interval
+            or rule.min_rows
+            or rule.min_coverage is not None
+            or rule.no_diagnostics
         ):
-            segment = segment_names(series.select(keys).head(1))[0]
-            complete, rows = series.filter(pl.col("status") != "incomplete"), int(series["n"].sum())
-            if complete.is_empty():
-                yield Check(
-                    self._outcome(demand, segment, "inconclusive", "no complete period"), rows
-                )
-                continue
-            latest = complete.row(-1, named=True)
-            numbers = [latest[name] for name in ("value", "low", "high")]
-            detail = f"{shown(latest[time])}: {with_interval(*numbers)}"
-            if waiting := int((series[time] > latest[time]).sum()):
-                detail += f"; the {waiting:,} later period(s) are incomplete"
-            status: Status = "fail" if latest["status"] == "alarm" else "pass"
-            if latest["status"] == "reference":
-                status, detail = "pass" if lenient else "inconclusive", latest["note"]
-            yield Check(self._outcome(demand, segment, status, detail, *numbers), rows)
+            return
+        about: Any = "candidate" if rule.has_interval or rule.no_diagnostics else "alone"
+        table = self.selection.table(about, self.scores)
+        spots, fewest = self.spots(table), None
+        if rule.min is not None or rule.max is not None:
+            yield from self._bounds(spots)
+        judged = self._kinds(table)["judged"].to_numpy()
+        if rule.not_worse_by is not None:  # then only the rows that were compared count
+            compared = self._comparison(table)
+            table = candidate_only(compared.candidate.table)
+            spots, judged = self.spots(table), self._kinds(table)["judged"].to_numpy()
+            if self.reference:
+                before = self._kinds(compared.baseline.table)["judged"]
+                fewest = np.minimum(judged, before.to_numpy())
+            else:
+                judged = np.minimum(judged, compared.sizes["n"].to_numpy())
+            yield from self._margin(compared, spots, judged)
+        facts = partial(self._facts, spots, judged)
+        if rule.min_rows is not None:
+            sizes = (judged if fewest is None else fewest).tolist()
+            found = [(n, n >= rule.min_rows, f"{n:,} rows") for n in sizes]
+            yield from facts("rows", f"rows >= {rule.min_rows}", found)
+        if rule.min_coverage is not None:
+            shares = ratio(judged, self._kinds(table)["rows"].to_numpy()).tolist()
+            found = [(each, each >= rule.min_coverage, f"{each:.1%} scored") for each in shares]
+            yield from facts("coverage", f"coverage >= {rule.min_coverage:g}", found)
+        if codes := listed(rule.no_diagnostics):
+            yield from facts("diagnostics", f"no {' or '.join(codes)}", self._diagnostics(table))
 
-    def _card(self, table: CountTable) -> Scorecard:
+    def spots(self, table: CountTable, *, recent: bool = False) -> BlindSpots:
+        calendar = self.calendar_of(self.selection)
+        return BlindSpots(self.selection, table, calendar, self.of_scores, recent)
+
+    def blank(
+        self, asked: Asked, demand: str, spots: BlindSpots, judged: Ints | None = None
+    ) -> list[Check]:
+        """Per segment, a check that has found nothing yet but knows what it can look at."""
+        name = shown(f"{self.rule.name}: {demand}" if self.rule.name else demand)
+        kinds, nothing = self._kinds(spots.table), (Cause("no_data"),)
+        if kinds.is_empty():
+            return [
+                Check(Finding(asked, name, self.selection.whole, "inconclusive", causes=nothing))
+            ]
+        sizes = kinds.select("judged", "no_prediction", "no_truth")
+        sizes = sizes if judged is None else sizes.with_columns(judged=judged)
+        accepts = self.rule.min_coverage is not None
+        each = zip(
+            self.selection.segments(spots.table), sizes.rows(), spots.last_periods, strict=True
+        )
+        return [
+            Check(
+                Finding(
+                    asked, name, segment, "inconclusive", Coverage._make([*own, 0, last]), nothing
+                ),
+                own[0] if accepts else max(own[0], int(spots.due[at])),
+                spots.out_of_date.get(at, ()),
+                () if accepts else spots.missing.get(at, ()),
+            )
+            for at, (segment, own, last) in enumerate(each)
+        ]
+
+    def card(self, table: CountTable) -> Scorecard:
         return Scorecard.of(table, [self.rule.metric], self.costs, self.undefined)
 
-    def _bounds(self, table: CountTable) -> Iterator[Check]:
-        card = self._card(table)
+    def _kinds(self, table: CountTable) -> pl.DataFrame:
+        return row_kinds(table, of_scores=self.of_scores)
+
+    def _bounds(self, spots: BlindSpots) -> Iterator[Check]:
+        card = self.card(spots.table)
         least = -math.inf if self.rule.min is None else self.rule.min
         most = math.inf if self.rule.max is None else self.rule.max
-        bounds = [
-            f"{sign} {at:g}" for sign, at in ((">=", least), ("<=", most)) if math.isfinite(at)
-        ]
-        (spread,) = spreads(card, self.level, self.seed)
-        demand, limits = (
-            f"{card.metrics[0].name} {' and '.join(bounds)}",
-            np.array([[least], [most]]),
-        )
-        yield from self._within(demand, table, table.sizes["n"].to_numpy(), spread, limits, limits)
+        signs = ((">=", least), ("<=", most))
+        bounds = " and ".join(f"{sign} {at:g}" for sign, at in signs if math.isfinite(at))
+        (spread,), limits = spreads(card, self.level, self.seed), np.array([[least], [most]])
+        checks = self.blank("bound", f"{card.metrics[0].name} {bounds}", spots)
+        furthest = partial(self._furthest, card, spread, spots)
+        yield from _within(checks, card, spread, furthest, limits, limits)
 
-    def _comparison(self) -> comparison.Comparison:
+    def _comparison(self, table: CountTable) -> comparison.Comparison:
         if self.reference is not None:
             options = [self.rule.metric], self.costs, self.undefined, self.level, self.seed
-            return comparison.unpaired(self.reference, candidate_only(self.table), *options)
-        if not self.table.state.paired:
+            return comparison.unpaired(
+                self.reference.table("candidate", self.scores), table, *options
+            )
+        if not self.selection.views.state.paired:
             raise AggMetricsError("`not_worse_by` needs a baseline to compare with.")
-        return comparison.paired(self._card(self.table), self.level, self.seed)
+        card = self.card(self.selection.table("pair", self.scores))
+        return comparison.paired(card, self.level, self.seed)
 
-    def _margin(self, compared: comparison.Comparison) -> Iterator[Check]:
+    def _margin(
+        self, compared: comparison.Comparison, spots: BlindSpots, judged: Ints
+    ) -> Iterator[Check]:
         card, given = compared.candidate, self.rule.not_worse_by
-        (metric,), share = card.metrics, self.rule.relative_margin
+        (metric,), share, (spread,) = card.metrics, self.rule.relative_margin, compared.differences
         if share is None:
             margins = np.full((2, 1), given, np.float64)
         else:
             # The baseline is an estimate too. A pass takes its least size, and a failure its most.
             low, high = spreads(compared.baseline_alone(), self.level, self.seed)[0].ends()
-            margins = share * np.array(
-                [np.maximum(np.maximum(low, -high), 0), np.maximum(-low, high)]
-            )
+            margins = share * np.array([np.maximum(low, -high).clip(0), np.maximum(-low, high)])
         strict, lenient = (
-            np.array(
-                [-margin, margin + math.inf]
-                if direction(metric, "`not_worse_by`") > 0
-                else [margin - math.inf, margin]
-            )
+            np.array([-margin, margin + math.inf])
+            if direction(metric, "`not_worse_by`") > 0
+            else np.array([margin - math.inf, margin])
             for margin in margins
         )
         size = f"{given:g}" if share is None else given
         demand = f"{metric.name} not worse than the baseline by {size}"
-        rows = _compared_rows(compared)
-        yield from self._within(demand, card.table, rows, compared.differences[0], strict, lenient)
+        checks = self.blank("margin", demand, spots, judged)
+        furthest: Callable[[int, bool], Spread] = partial(self._furthest, card, spread, spots)
+        if self.reference is not None and len(judged):
+            checks, furthest = self._with_the_reference(checks, compared, spots)
+        yield from _within(checks, card, spread, furthest, strict, lenient)
 
-    def _within(
-        self,
-        demand: str,
-        table: CountTable,
-        rows: Ints,
-        spread: Spread,
-        strict: Floats,
-        lenient: Floats,
-    ) -> Iterator[Check]:
-        """Pass if the interval is inside the strict limits; fail if it is outside the lenient."""
-        if not len(rows):
-            yield Check(self._outcome(demand, "overall", "inconclusive", "no data"), None)
-        low, high = spread.ends()
-        holds = (strict[0] <= low) & (high <= strict[1])
-        broken = (high < lenient[0]) | (low > lenient[1])
-        p = np.minimum(spread.p_at_least(lenient[0]), spread.p_at_most(lenient[1]))
-        limits = np.broadcast_to((strict + lenient) / 2, (2, len(rows))).T.tolist()
-        for at, segment in enumerate(segment_names(table.segments.select(table.keys))):
-            numbers, count = (
-                [float(each[at]) for each in (spread.estimate, low, high)],
-                int(rows[at]),
+    def _with_the_reference(
+        self, checks: list[Check], compared: comparison.Comparison, spots: BlindSpots
+    ) -> tuple[list[Check], Callable[[int, bool], Spread]]:
+        """Its labels can be uneven too, and it shows which segments the candidate should have."""
+        assert self.reference
+        old, new = compared.baseline, compared.candidate
+        theirs = BlindSpots(
+            self.reference, old.table, self.calendar_of(self.reference), self.of_scores
+        )
+        absent, rows = dict(theirs.absent_from(spots)), self._kinds(new.table)["rows"]
+        before = self._kinds(old.table)["rows"]
+        for at, check in enumerate(checks):
+            if not rows[at] and before[at]:
+                expected = before[at] * min(1, int(rows.sum()) / int(before.sum()))
+                check, absent[at] = check._replace(rows=int(expected)), Cause("absent", before[at])
+            uneven = [each for each in theirs.missing.get(at, ()) if each.kind != "no_prediction"]
+            checks[at] = check._replace(
+                barred=[*check.barred, *([absent[at]] if at in absent else [])],
+                missing=check.missing or (uneven if self.rule.min_coverage is None else ()),
             )
-            if not count or any(map(math.isnan, numbers)):
-                detail = "undefined" if count else "no data"
-                yield Check(self._outcome(demand, segment, "inconclusive", detail), count)
-                continue
-            status: Status = "pass" if holds[at] else "fail" if broken[at] else "inconclusive"
-            outcome = self._outcome(demand, segment, status, with_interval(*numbers), *numbers)
-            yield Check(outcome, count, float(p[at]), tuple(limits[at]))
 
-    def _diagnostics(self, table: CountTable) -> Iterator[Check]:
-        codes = listed(self.rule.no_diagnostics)
+        def furthest(sign: int, in_favour: bool) -> Spread:
+            (own,), (other,) = (spreads(card, self.level, self.seed) for card in (new, old))
+            other = self._furthest(old, other, theirs, -sign, in_favour, of_reference=True)
+            return self._furthest(new, own, spots, sign, in_favour).minus(other)
+
+        return checks, furthest
+
+    def _furthest(
+        self,
+        card: Scorecard,
+        spread: Spread,
+        spots: BlindSpots,
+        sign: int,
+        in_favour: bool,
+        *,
+        of_reference: bool = False,
+    ) -> Spread:
+        """A breach in the periods and segments that were seen stands, whatever the rest hold."""
+        unanswered = [] if in_favour or of_reference else spots.unanswered
+        unlabelled = [each for each in spots.unlabelled if each.of_predictions or not in_favour]
+        return Scenarios(card, spread, spots, unanswered, unlabelled, self.seed).furthest(sign)
+
+    def _diagnostics(self, table: CountTable) -> list[tuple[float, bool, str]]:
         metrics = None if self.rule.metric is None else [self.rule.metric]
         messages: list[list[str]] = [[] for _ in range(table.segments.height)]
         for finding in findings(Scorecard.of(table, metrics, self.costs, self.undefined)):
-            if finding.code in codes:
+            if finding.code in listed(self.rule.no_diagnostics):
                 messages[finding.segment].append(finding.message)
-        facts = [(len(each), not each, shown(" ".join(each) or "none")) for each in messages]
-        yield from self._facts(f"no {' or '.join(codes)}", table, facts)
+        return [(len(each), not each, shown(" ".join(each) or "none")) for each in messages]
 
     def _facts(
-        self, demand: str, table: CountTable, facts: Sequence[tuple[float, bool, str]]
+        self,
+        spots: BlindSpots,
+        judged: Ints,
+        asked: Asked,
+        demand: str,
+        facts: Sequence[tuple[float, bool, str]],
     ) -> Iterator[Check]:
         """Checks that need no interval. A fact is a value, whether it will do, and its words."""
+        checks = self.blank(asked, demand, spots, judged)
         if not facts:
-            yield Check(self._outcome(demand, "overall", "inconclusive", "no data"), None)
-            return
-        names = segment_names(table.segments.select(table.keys))
-        for segment, (n, unscored), (value, holds, detail) in zip(
-            names, table.sizes.rows(), facts, strict=True
-        ):
-            if holds and not n:
-                outcome = self._outcome(demand, segment, "inconclusive", "no data", value)
-            else:
-                outcome = self._outcome(demand, segment, "pass" if holds else "fail", detail, value)
-            yield Check(outcome, n + unscored)
-
-    def _outcome(
-        self, demand: str, segment: str, status: Status, detail: str, *numbers: float
-    ) -> Outcome:
-        if self.where:
-            where = segment_names(pl.DataFrame({k: [v] for k, v in self.where.items()}))[0]
-            segment = where if segment == "overall" else f"{where}, {segment}"
-        name = f"{self.rule.name}: {demand}" if self.rule.name else demand
-        return Outcome(shown(name), segment, status, detail, *numbers)
+            yield from checks
+        sizes = self._kinds(spots.table)["rows"]
+        for check, rows, (value, holds, note) in zip(checks, sizes, facts, strict=False):
+            finding = replace(check.finding, value=value)
+            if finding.coverage.n or not holds:
+                finding = replace(finding, status="pass" if holds else "fail", note=note, causes=())
+            unanswered = [cause for cause in check.missing if cause.kind == "no_prediction"]
+            is_many = sum(cause.size for cause in unanswered) > NOTICEABLE * rows
+            barred = [*check.barred, *unanswered * is_many] if asked == "diagnostics" else ()
+            yield Check(finding, rows, barred)
 
 
-def _compared_rows(compared: comparison.Comparison) -> Ints:
-    """The rows that both models scored or, for separate traffic, the candidate's."""
-    is_paired = len(compared.candidate.preds) == 2
-    return compared.sizes["n" if is_paired else "n_candidate_only"].to_numpy()
+def _within(
+    checks: Sequence[Check],
+    card: Scorecard,
+    spread: Spread,
+    furthest: Callable[[int, bool], Spread],
+    strict: Floats,
+    lenient: Floats,
+) -> Iterator[Check]:
+    """Pass if the interval is inside the strict limits; fail if it is outside the lenient."""
+    if not len(spread.estimate):
+        yield from checks
+        return
+
+    def holds(lowest: Spread, highest: Spread) -> Any:
+        return (strict[0] <= lowest.ends()[0]) & (highest.ends()[1] <= strict[1])
+
+    def breaks(lowest: Spread, highest: Spread) -> Any:
+        return (lowest.ends()[1] < lenient[0]) | (highest.ends()[0] > lenient[1])
+
+    def p_value(lowest: Spread, highest: Spread) -> Any:
+        return np.minimum(lowest.p_at_least(lenient[0]), highest.p_at_most(lenient[1]))
+
+    def scenarios(needed: Any, *, in_favour: bool) -> list[Spread]:
+        is_needed = any(check.missing and own for check, own in zip(checks, needed, strict=True))
+        return [
+            furthest(-sign if in_favour else sign, in_favour)
+            if is_needed and np.isfinite(limit).any()
+            else spread
+            for sign, limit in zip((-1, 1), lenient, strict=True)
+        ]
+
+    (low, high), broken = spread.ends(), breaks(spread, spread)
+    worst, best = scenarios(np.isfinite(low), in_favour=False), scenarios(broken, in_favour=True)
+    # Few rows prove nothing, so a value that the unseen ones carry far past a limit counts too.
+    is_near = (worst[0].estimate >= np.minimum(low, lenient[0])) & (
+        worst[1].estimate <= np.maximum(high, lenient[1])
+    )
+    evidence = zip(
+        p_value(spread, spread).tolist(),
+        map(tuple, np.broadcast_to((strict + lenient) / 2, (2, len(low))).T.tolist()),
+        ratio(card.cells.effective_rows(), spread.rows).tolist(),
+        spread.clusters.tolist(),
+        np.where(is_near, p_value(*worst), 0).tolist(),
+        holds(*worst).tolist(),
+        breaks(*best).tolist(),
+        strict=True,
+    )
+    status = np.select([holds(spread, spread), broken], ["pass", "fail"], "inconclusive").tolist()
+    numbers = np.array([spread.estimate, low, high]).T.tolist()
+    each = zip(checks, status, numbers, evidence, too_few_periods(card.table).tolist(), strict=True)
+    for check, verdict, own, of_chance, periods in each:
+        if not check.finding.coverage.n:
+            yield check
+        elif any(map(math.isnan, own)):
+            yield check._replace(finding=replace(check.finding, causes=(Cause("undefined"),)))
+        else:
+            ends: dict[str, Any] = dict(zip(("value", "low", "high"), own, strict=True))
+            finding = replace(check.finding, status=verdict, causes=(), few_periods=periods, **ends)
+            yield check._replace(finding=finding, evidence=Evidence._make(of_chance))

@@ -1,124 +1,120 @@
-"""Judging counts by rules. What cannot be shown to hold does not pass."""
+"""Judging a log's views by rules."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from statistics import NormalDist
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any
 
 import polars as pl
 
-from .._counts.count_table import CountTable
-from .._definitions.arguments import listed
+from .._analysis.monitoring.monitor import USUAL_REFERENCE, Monitor
+from .._counts.views import Question, Views
 from .._definitions.averaging import Undefined
 from .._definitions.costs import Costs
 from .._definitions.errors import AggMetricsError
+from .alarms import alarm_checks
 from .demands import Check, Demands
-from .result import GateResult, Outcome
+from .findings import Finding
+from .freshness import Calendar
 from .rules import Rule, Rules, contents_of, naming_the_rule
-from .selecting import narrowed, selections
+from .selecting import Selection
+from .verdicts import verdicts
 
 
-def judge(
-    rules: Rules,
-    table: CountTable,
-    reference: CountTable | None,
-    costs: Costs | None,
-    undefined: Undefined,
-    seed: int,
-    segment_keys: Sequence[str],
-    time: str | None,
-) -> GateResult:
-    """`table` may hold a paired baseline; else `reference` is the baseline's own counts."""
-    outcomes: list[Outcome] = []
-    each_rule, level = contents_of(rules)
-    for number, rule in enumerate(each_rule, 1):
-        with naming_the_rule(number):
-            if rule.each_segment and not segment_keys:
-                raise AggMetricsError("`each_segment` needs segments, and none were given.")
-            keys = list(
-                dict.fromkeys([*(segment_keys if rule.each_segment else ()), *listed(rule.by)])
+@dataclass(frozen=True)
+class Gate:
+    """A log to be judged, by any number of rules.
+
+    Attributes:
+        views: Its counts, which may hold a paired baseline.
+        reference: Else the baseline's own.
+        segment_keys: Those of `each_segment`.
+        time: The key that was named as the time.
+        label_delay: How many days its labels are known to take, where a rule does not say.
+        as_of: When they were taken, in days since 1970, if that was before the log's end.
+    """
+
+    views: Views
+    reference: Views | None
+    segment_keys: Sequence[str]
+    time: str | None
+    costs: Costs | None
+    undefined: Undefined
+    seed: int
+    label_delay: float | None = None
+    as_of: float | None = None
+    _monitors: dict[str, Monitor] = field(default_factory=dict)
+
+    def expect(self, rules: Rules) -> None:
+        """Have the log's next pass count what these need."""
+        for _, _, each in self._demands(rules):
+            for demands in each:
+                self.views.expect(demands.questions(self.views.times(self.time)))
+
+    def judge(self, rules: Rules, share: float = 1) -> list[Finding]:
+        """Each `no_alarm` rule may spend that share of the risk that the rules' level leaves."""
+        self.expect(rules)
+        findings: list[Finding] = []
+        for number, rule, each in self._demands(rules):
+            with naming_the_rule(number):
+                checks: list[Check] = []
+                for demands in each:
+                    checks += demands.checks()
+                    if rule.no_alarm:
+                        alpha = (1 - demands.level) * share / len(each)
+                        checks += alarm_checks(demands, self._monitor(demands), alpha)
+                findings += verdicts(rule, checks, each[0].level)
+        return findings
+
+    def _demands(self, rules: Rules) -> Iterator[tuple[int, Rule, list[Demands]]]:
+        each_rule, level = contents_of(rules)
+        for number, rule in enumerate(each_rule, 1):
+            with naming_the_rule(number):
+                if rule.each_segment and not self.segment_keys:
+                    raise AggMetricsError("`each_segment` needs segments, and none were given.")
+                own = list(Selection.each_of(rule, self.views, self.segment_keys))
+                others: Sequence[Selection | None] = [None] * len(own)
+                if self.reference and rule.not_worse_by is not None:
+                    others = list(Selection.each_of(rule, self.reference, self.segment_keys))
+            options: Any = (
+                partial(self._calendar, rule),
+                self.costs,
+                self.undefined,
+                level,
+                self.seed,
             )
-            checks: list[Check] = []
-            for where in (chosen := list(selections(rule))):
-                compared = reference is not None and rule.not_worse_by is not None
-                other = narrowed(reference, where, keys) if reference and compared else None
-                own = narrowed(table, where, keys)
-                demands = Demands(rule, where, own, other, costs, undefined, level, seed)
-                checks += demands.checks()
-                if rule.no_alarm:
-                    key = time or _only_time(table)
-                    series = narrowed(table, where, [*(each for each in keys if each != key), key])
-                    checks += replace(demands, table=series).alarms(key, (1 - level) / len(chosen))
-            outcomes += _verdicts(rule, checks, level)
-    return GateResult(outcomes)
+            yield (
+                number,
+                rule,
+                [Demands(rule, *pair, *options) for pair in zip(own, others, strict=True)],
+            )
 
+    def _calendar(self, rule: Rule, selection: Selection) -> Calendar | None:
+        views = selection.views
+        if len(times := views.times(self.time)) != 1:
+            return None
+        periods: pl.Series = views.table(Question(times, "alone")).segments[times[0]].unique()
+        delay = self.label_delay if rule.label_delay is None else rule.label_delay
+        return Calendar.of(periods, delay, self.as_of)
 
-def _only_time(table: CountTable) -> str:
-    times = [key for key in table.keys if table.frame.schema[key] in (pl.Date, pl.Datetime)]
-    if len(times) != 1:
-        raise AggMetricsError(
-            "`no_alarm` needs periods; name the column that has them with `time`."
-        )
-    return times[0]
+    @cached_property
+    def _time(self) -> str:
+        if self.time is not None:
+            self.views.check_keys([self.time])
+        if len(times := self.views.times(self.time)) != 1:
+            raise AggMetricsError(
+                "`no_alarm` needs periods; name the column that has them with `time`."
+            )
+        return times[0]
 
-
-def _verdicts(rule: Rule, checks: Sequence[Check], level: float) -> Iterator[Outcome]:
-    for demand in dict.fromkeys(check.outcome.rule for check in checks):
-        own = [check for check in checks if check.outcome.rule == demand]
-        small = [check.rows is not None and check.rows < (rule.skip_below or 0) for check in own]
-        tested = sum(
-            check.p_value is not None for check, skip in zip(own, small, strict=True) if not skip
-        )
-        outcomes = [
-            check.outcome._replace(status="skipped", detail=f"only {check.rows:,} rows")
-            if skip
-            else _verdict(rule, check, (1 - level) / 2, tested)
-            for check, skip in zip(own, small, strict=True)
-        ]
-        if all(small):
-            outcomes.append(Outcome(demand, "overall", "inconclusive", "every segment was skipped"))
-        for outcome in outcomes:
-            if rule.warn and outcome.status in ("fail", "inconclusive"):
-                outcome = outcome._replace(
-                    status="warn", detail=f"{outcome.status}: {outcome.detail}"
-                )
-            yield outcome
-
-
-def _verdict(rule: Rule, check: Check, risk: float, tested: int) -> Outcome:
-    """The risk of a false failure is shared among a rule's segments. A pass needs no such care."""
-    outcome = check.outcome
-    if check.p_value is None or outcome.status == "pass":
-        return outcome
-    if outcome.status == "fail" and check.p_value <= risk / tested:
-        return outcome
-    if rule.inconclusive == "pass":
-        return outcome._replace(status="pass", detail=f"{outcome.detail}; not shown to break it")
-    reason = (
-        f", which chance allows among {tested:,} segments"
-        if outcome.status == "fail" and tested > 1
-        else ""
-    )
-    settling = _rows_to_settle(check, risk, tested)
-    return outcome._replace(status="inconclusive", detail=f"{outcome.detail}{reason}; {settling}")
-
-
-def _rows_to_settle(check: Check, risk: float, tested: int) -> str:
-    """If the value stayed as it is, while its interval shrank with the root of the rows."""
-    _, _, _, _, value, low, high = check.outcome
-    assert value is not None and low is not None and high is not None and check.rows
-    least, most = check.limits
-    if least <= value <= most:
-        gaps = [(value - low, value - least), (high - value, most - value)]
-    else:
-        stricter = NormalDist().inv_cdf(risk / tested) / NormalDist().inv_cdf(risk)
-        reach, gap = (high - value, least - value) if value < least else (value - low, value - most)
-        gaps = [(reach * stricter, gap)]
-    factor = max(
-        (reach / gap if gap > 0 else math.inf) for reach, gap in gaps if reach > 0 or gap > 0
-    )
-    if factor > 1e4:
-        return "too close to the limit for more rows to settle it"
-    return f"about {float(f'{check.rows * max(factor**2, 1.2) + 1:.2g}'):,.0f} rows would settle it"
+    def _monitor(self, demands: Demands) -> Monitor:
+        rule, selection = demands.rule, demands.selection
+        history = rule.history or USUAL_REFERENCE
+        name = repr((selection.where, selection.keys, rule.metric, history, demands.level))
+        if name not in self._monitors:
+            table = selection.table("both", demands.scores, [self._time])
+            options = self.costs, self.undefined, history, demands.level, self.seed
+            self._monitors[name] = Monitor(table, self._time, rule.metric, *options)
+        return self._monitors[name]

@@ -2,36 +2,24 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
-from typing import Literal, NamedTuple, TypeAlias
 from xml.etree import ElementTree
 
 import polars as pl
 
 from .._io.atomic import replacing
 from .._io.paths import PathLike
+from .findings import Coverage, Finding, Status
 
-Status: TypeAlias = Literal["pass", "fail", "inconclusive"]
-CheckStatus: TypeAlias = Literal[Status, "warn", "skipped"]
-"""The last two decide nothing."""
 _EXIT_CODES: dict[Status, int] = {"fail": 1, "inconclusive": 3, "pass": 0}
-
-
-class Outcome(NamedTuple):
-    rule: str
-    segment: str
-    status: CheckStatus
-    detail: str
-    value: float | None = None
-    low: float | None = None
-    high: float | None = None
 
 
 class GateResult:
     """The verdict of `am.gate`. It is true only if the gate passed, so `assert result` works."""
 
-    def __init__(self, outcomes: Sequence[Outcome]) -> None:
-        self._outcomes = tuple(outcomes)
+    def __init__(self, outcomes: Sequence[Finding]) -> None:
+        self._findings = tuple(outcomes)
 
     @property
     def status(self) -> Status:
@@ -46,35 +34,51 @@ class GateResult:
 
     @property
     def checks(self) -> pl.DataFrame:
-        """A row per demand and segment: `rule, segment, status, detail, value, low, high`."""
-        dtypes = [pl.String] * 4 + [pl.Float64] * 3
-        schema = dict(zip(Outcome._fields, dtypes, strict=True))
-        return pl.DataFrame([tuple(each) for each in self._outcomes], schema, orient="row")
+        """A row per demand and segment: `rule, segment, status, detail, value, low, high`.
+
+        Then what it looked at: the rows judged as `n`, `n_no_prediction`, `n_no_truth`, the
+        demand's `segments_skipped`, and the `last_period` that was judged.
+        """
+        schema = dict.fromkeys(["rule", "segment", "status", "detail"], pl.String())
+        numbers = dict.fromkeys(["value", "low", "high"], pl.Float64())
+        sizes = dict.fromkeys(Coverage._fields[:-1], pl.Int64())
+        rows = [
+            (f.rule, f.segment.name, f.verdict, f.detail, f.value, f.low, f.high, *f.coverage[:-1])
+            for f in self._findings
+        ]
+        last = pl.Series("last_period", [each.coverage.last_period for each in self._findings])
+        frame = pl.DataFrame(rows, {**schema, **numbers, **sizes}, orient="row")
+        return frame.with_columns(last.cast(pl.Date) if last.dtype == pl.Null else last)
 
     @property
     def summary(self) -> str:
         """The status and the number of checks that had each."""
-        others: list[CheckStatus] = ["warn", "skipped"]
-        shown = [*_EXIT_CODES, *filter(self._with, others)]
+        shown = [*_EXIT_CODES, *filter(self._with, ["warn", "skipped"])]
         counts = ", ".join(f"{len(self._with(status)):,} {status}" for status in shown)
         return f"{self.status.upper()}: {counts}"
 
     def write_junit(self, path: PathLike) -> None:
         """Write JUnit XML. An inconclusive check is an error, as a skipped one would look green."""
-        totals = {"tests": len(self._outcomes), "failures": len(self._with("fail"))}
+        totals = {"tests": len(self._findings), "failures": len(self._with("fail"))}
         totals |= {"errors": len(self._with("inconclusive"))}
         totals |= {"skipped": len(self._with("skipped")) + len(self._with("warn"))}
         attributes = {"name": "polars-aggmetrics gate", **{k: str(v) for k, v in totals.items()}}
         root = ElementTree.Element("testsuites", attributes)
         suite = ElementTree.SubElement(root, "testsuite", attributes)
-        for each in self._outcomes:
-            # Jenkins splits a class name at its last dot, and GitLab shows only an element's body.
-            rule = each.rule.replace(".", "\N{ONE DOT LEADER}")
-            case = ElementTree.SubElement(suite, "testcase", classname=rule, name=each.segment)
-            if each.status != "pass":
-                tag = {"fail": "failure", "inconclusive": "error"}.get(each.status, "skipped")
-                reason = ElementTree.SubElement(case, tag, type=each.status, message=each.detail)
-                reason.text = f"{each.rule} ({each.segment}): {each.detail}"
+        seen: Counter[tuple[str, str]] = Counter()
+        for each in self._findings:
+            # Jenkins splits a class name at its last dot. GitLab shows only an element's body, and
+            # only the first case of a name.
+            rule, name = each.rule.replace(".", "\N{ONE DOT LEADER}"), each.segment.name
+            seen[rule, name] += 1
+            if seen[rule, name] > 1:
+                rule += f" #{seen[rule, name]}"
+            case = ElementTree.SubElement(suite, "testcase", classname=rule, name=name)
+            if each.verdict != "pass":
+                tag = {"fail": "failure", "inconclusive": "error"}.get(each.verdict, "skipped")
+                reason = ElementTree.SubElement(case, tag, type=each.verdict, message=each.detail)
+                reason.text = f"{each.rule} ({name}): {each.detail}"
+            ElementTree.SubElement(case, "system-out").text = each.coverage.sentence
         ElementTree.indent(root)
         with replacing(path) as draft:
             ElementTree.ElementTree(root).write(draft, encoding="utf-8", xml_declaration=True)
@@ -84,8 +88,8 @@ class GateResult:
 
     def __repr__(self) -> str:
         open_ = [*self._with("fail"), *self._with("inconclusive"), *self._with("warn")]
-        lines = [f"  {o.status}: {o.rule} ({o.segment}): {o.detail}" for o in open_[:20]]
+        lines = [f"  {o.verdict}: {o.rule} ({o.segment.name}): {o.detail}" for o in open_[:20]]
         return "\n".join([self.summary, *lines, *(["  ..."] * (len(open_) > 20))])
 
-    def _with(self, status: CheckStatus) -> list[Outcome]:
-        return [each for each in self._outcomes if each.status == status]
+    def _with(self, verdict: str) -> list[Finding]:
+        return [each for each in self._findings if each.verdict == verdict]

@@ -42,8 +42,13 @@ class Rule:
     no_alarm: bool = False
     history: Annotated[int, msgspec.Meta(ge=SHORTEST_REFERENCE)] | None = None
     skip_below: Annotated[int, msgspec.Meta(ge=1)] | None = None
+    label_delay: Annotated[float, msgspec.Meta(ge=0)] | None = None
     inconclusive: str = "inconclusive"
     warn: bool = False
+
+    @property
+    def has_interval(self) -> bool:
+        return any(each is not None for each in (self.min, self.max, self.not_worse_by))
 
     @property
     def relative_margin(self) -> float | None:

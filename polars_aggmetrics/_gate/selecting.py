@@ -1,10 +1,11 @@
-"""The segments that a rule's `where` chooses, matched by value."""
+"""The rows and segments that a rule judges, and the views that this takes."""
 
 from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from typing import Any
@@ -13,24 +14,63 @@ import numpy as np
 
 from .._counts.count_table import CountTable
 from .._counts.pooling import keep_numbered, rollup
+from .._counts.state import MODEL_KEY
+from .._counts.view import Kept
+from .._counts.views import About, Question, Views
 from .._definitions.arguments import listed
+from .._io.display import Segment, segments_of
 from .rules import Rule
 
 
-def selections(rule: Rule) -> Iterator[dict[str, Any]]:
-    """One value per key. Each value of a list is judged by itself."""
-    for values in itertools.product(*map(listed, rule.where.values())):
-        yield dict(zip(rule.where, values, strict=True))
+@dataclass(frozen=True)
+class Selection:
+    """The rows that have one value for each key of `where`, in segments by `keys`."""
 
+    views: Views
+    where: Mapping[str, Any]
+    keys: tuple[str, ...]
 
-def narrowed(table: CountTable, where: Mapping[str, Any], keys: Sequence[str]) -> CountTable:
-    table.check_keys(list(where))
-    chosen = np.ones(table.segments.height, bool)
-    for key, wanted in where.items():
-        chosen &= np.array([_matches(value, wanted) for value in table.segments[key]], bool)
-    if where:
-        table = keep_numbered(table, np.flatnonzero(chosen).tolist())
-    return rollup(table, keys)
+    @classmethod
+    def each_of(cls, rule: Rule, views: Views, segment_keys: Sequence[str]) -> Iterator[Selection]:
+        """Each value of a list in `where` is judged by itself."""
+        keys = tuple(
+            dict.fromkeys([*(segment_keys if rule.each_segment else ()), *listed(rule.by)])
+        )
+        views.check_keys(list(rule.where))
+        views.check_keys(keys)
+        for values in itertools.product(*map(listed, rule.where.values())):
+            yield cls(views, dict(zip(rule.where, values, strict=True)), keys)
+
+    @property
+    def pooled(self) -> list[str]:
+        """The keys of the log that a segment pools."""
+        own = [*self.keys, *self.where, *[MODEL_KEY] * bool(self.views.state.models)]
+        return [key for key in self.views.keys if key not in own]
+
+    def question(
+        self, about: About, scores: Kept = "nothing", finer: Sequence[str] = ()
+    ) -> Question:
+        wanted = {*self.keys, *self.where, *finer}
+        return Question(tuple(key for key in self.views.keys if key in wanted), about, scores)
+
+    def table(
+        self, about: About, scores: Kept = "nothing", finer: Sequence[str] = ()
+    ) -> CountTable:
+        table = self.views.table(self.question(about, scores, finer))
+        chosen = np.ones(table.segments.height, bool)
+        for key, wanted in self.where.items():
+            chosen &= np.array([_matches(value, wanted) for value in table.segments[key]], bool)
+        if self.where:
+            table = keep_numbered(table, np.flatnonzero(chosen).tolist())
+        keys = list(dict.fromkeys([*self.keys, *finer]))
+        return table if finer and set(keys) == set(table.keys) else rollup(table, keys)
+
+    def segments(self, table: CountTable) -> list[Segment]:
+        return [self.whole.then(each) for each in segments_of(table.segments.select(table.keys))]
+
+    @property
+    def whole(self) -> Segment:
+        return Segment(tuple(self.where), tuple(self.where.values()))
 
 
 def _matches(value: Any, wanted: Any) -> bool:

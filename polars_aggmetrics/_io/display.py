@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -38,21 +38,49 @@ def with_interval(value: float | None, low: float | None, high: float | None) ->
     return shown(value) if low is None else f"{shown(value)} [{shown(low)}, {shown(high)}]"
 
 
+class Segment(NamedTuple):
+    """Some keys with their values. Segments are matched by those, and never by their names."""
+
+    keys: tuple[str, ...] = ()
+    values: tuple[Any, ...] = ()
+
+    @property
+    def name(self) -> str:
+        """Such as `region=north, app=web`; `overall` when there are no keys."""
+        pairs = zip(self.keys, map(_spelled, self.values), strict=True)
+        return ", ".join(f"{printable(key)}={text}" for key, text in pairs) or "overall"
+
+    def then(self, other: Segment) -> Segment:
+        return Segment((*self.keys, *other.keys), (*self.values, *other.values))
+
+
+def segments_of(keys: pl.DataFrame, names: Sequence[str] | None = None) -> list[Segment]:
+    """One per row; with no keys, the one that has all rows."""
+    own = tuple(keys.columns if names is None else names)
+    rows = keys.rows() if own else [()]
+    return [Segment(own, tuple(map(_hashable, row))) for row in rows]
+
+
+def _hashable(value: Any) -> Any:
+    if isinstance(value, list | dict):
+        return tuple(map(_hashable, value.values() if isinstance(value, dict) else value))
+    return math.nan if isinstance(value, float) and math.isnan(value) else value
+
+
+def _spelled(value: object) -> str:
+    """Text is quoted where it would look like another value."""
+    is_ambiguous = isinstance(value, str) and re.search(r'^null$|^$|^[ "]| $|  ', value)
+    if is_ambiguous:
+        return '"' + shown(value).replace("  ", " \N{OPEN BOX}") + '"'
+    return shown(value if value is None else str(value))
+
+
 def segment_names(keys: pl.DataFrame, *, named: bool = True) -> list[str]:
-    """Such as `region=north, app=web`; `overall` when there are no keys."""
-    if not keys.width:
-        return ["overall"]
-
-    def name(row: Sequence[object]) -> str:
-        texts = [shown(value if value is None else str(value)) for value in row]
-        pairs = zip(keys.columns, texts, strict=True)
-        return (
-            ", ".join(f"{printable(key)}={text}" for key, text in pairs)
-            if named
-            else ", ".join(texts)
-        )
-
-    return [name(row) for row in keys.rows()]
+    """Each row's `Segment.name`, or just its values."""
+    return [
+        each.name if named or not each.keys else ", ".join(map(_spelled, each.values))
+        for each in segments_of(keys)
+    ]
 
 
 def displayed(frame: pl.DataFrame) -> Displayed:

@@ -43,8 +43,14 @@ class Wanted:
         others: Sequence[pl.Expr] = (),
         *,
         label_sets: bool = False,
+        outputs: Sequence[pl.Expr] = (),
     ) -> Wanted:
-        """From a query's expressions. Labels come with what they may spell."""
+        """From a query's expressions. Labels come with what they may spell.
+
+        `outputs` are models' columns that may hold labels or numbers.
+        """
+        numbers = [*numbers, *(expr for expr in outputs if len(_names([expr])) > 1)]
+        others = [*others, *outputs]
         needed = [*(expr for expr, _ in labels), *numbers, *others]
         spellings = {
             name: scale

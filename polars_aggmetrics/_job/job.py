@@ -13,6 +13,7 @@ import polars as pl
 
 import polars_aggmetrics as am
 
+from .._api.views import Finding, Gate, Question, Request, Views, open_views, stored_views
 from .._definitions.errors import AggMetricsError, warn
 from .._io.paths import is_paths, located
 from .._io.spelling import alike_spellings, check_spelling, spelled_labels
@@ -29,11 +30,13 @@ class Job:
         settings: Its options.
         compares: Whether a policy is to be held against today's decisions, for want of a baseline.
         is_reference: Whether the inputs are only what others are compared with.
+        keeps_scores: Whether scores go into bins even if no metric needs them.
     """
 
     settings: Settings
     compares: bool = False
     is_reference: bool = False
+    keeps_scores: bool = False
 
     def __post_init__(self) -> None:
         s = self.settings
@@ -49,6 +52,7 @@ class Job:
                 s.baseline is not None and s.reference is not None,
                 "Give either `baseline` or `reference`.",
             ),
+            (s.cluster and s.independent, "Give either `cluster` or `independent`."),
             (s.policy and s.decide, "Give either `policy` or `decide`."),
             (s.ci is not None and not 0 < s.ci < 1, f"`ci` must lie between 0 and 1, got {s.ci}."),
             (s.inputs is None, "Name the logs to read: files, folders or globs."),
@@ -197,47 +201,84 @@ class Job:
         s = self.settings
         if s.reference is None:
             return None
-        return Job(replace(s, inputs=s.reference, reference=None), is_reference=True)
+        own = replace(s, inputs=s.reference, reference=None, policy=None)
+        if self.policy:  # it is the candidate, and the reference shows what is decided without it
+            kept: dict[str, Any] = {"labels": self.labels, **self.models.scores}
+            own = replace(own, **kept)
+        return Job(own, is_reference=True)
 
-    def count(self, *, keep_scores: bool = False) -> am.Counts:
-        """The counts, with the baseline if there is one and with the keys that the rules name."""
-        keys = list(dict.fromkeys([*self.keys, *(self.rules.keys if self.rules else ())]))
-        if self.holds_counts:
-            return self._stored(keys)
-        counts = self.count_columns(self._with_period(keys), **self.models.keywords(keep_scores))
-        _check_spellings(
-            counts, declared=self.labels is not None or isinstance(self.costs, am.CostMatrix)
-        )
+    def count(self) -> am.Counts:
+        """All that `am.count` keeps, by the job's keys."""
+        views = self._views(self.keys, keep_scores=self.keeps_scores)
+        return self._checked(am.Counts(views.whole()))
+
+    @cached_property
+    def views(self) -> Views:
+        """By the job's keys, its time, and the keys that its rules name."""
+        s = self.settings
+        time = s.time if not self.holds_counts or s.time in self._stored_counts.keys else None
+        keys = [*self.keys, *filter(None, [time]), *(self.rules.keys if self.rules else ())]
+        return self._views(list(dict.fromkeys(keys)), keep_scores=self.keeps_scores)
+
+    def ask(self, question: Question) -> am.Counts:
+        return am.Counts(self.views.table(question))
+
+    @cached_property
+    def segment_keys(self) -> list[str]:
+        """Those that were asked for or, of stored counts, all that they have."""
+        s = self.settings
+        return list(self.views.keys) if self.holds_counts and not (s.by or s.total) else self.keys
+
+    @cached_property
+    def gate(self) -> Gate:
+        s, reference = self.settings, self.reference.views if self.reference else None
+        delay, as_of = self.joined.label_timing() if self.joined else (None, None)
+        options: Any = self.costs, s.undefined or "exclude", s.seed or 0, delay, as_of
+        time = s.time if s.time in self.views.keys else None
+        return Gate(self.views, reference, self.segment_keys, time, *options)
+
+    def judge(self) -> list[Finding]:
+        assert self.rules
+        if not self.segment_keys and self.rules.need_segments:
+            raise AggMetricsError("`each_segment` needs segments, and none were given with `by`.")
+        self.gate.expect(self.rules)
+        self.check_spellings()
+        return self.gate.judge(self.rules)
+
+    def check_spellings(self) -> None:
+        """It fills the views that are expected."""
+        if "_is_checked" not in vars(self):
+            vars(self)["_is_checked"] = True
+            keys = tuple(key for key in self.views.keys if key != self.settings.time)
+            self._checked(self.ask(Question(keys, "alone")))
+
+    def _checked(self, counts: am.Counts) -> am.Counts:
+        if not self.holds_counts:
+            declared = self.labels is not None or isinstance(self.costs, am.CostMatrix)
+            _check_spellings(counts, declared=declared)
         return counts
 
-    def count_columns(self, keys: Sequence[str | pl.Expr], **predictions: Any) -> am.Counts:
+    @property
+    def _cluster(self) -> Any:
+        return False if self.settings.independent else self.settings.cluster
+
+    def _views(self, keys: Sequence[str], *, keep_scores: bool) -> Views:
         s = self.settings
+        if self.holds_counts:
+            if s.client is not None:
+                raise AggMetricsError("`client` counts logs, and these are stored counts.")
+            return stored_views(self._stored(keys), s.time, self._cluster)
         self.models.check()
-        return am.count(
-            self.rows,
-            by=keys,
+        columns: dict[str, Any] = {"pred": None, **self.models.keywords(keep_scores)}
+        request = Request.of(
+            **columns,
+            by=self._with_period(keys),
             labels=self.labels,
             costs=self.costs,
-            **predictions,
-            **s.given("truth", "weight", "stake", "cluster", "count", "task", "threshold"),
+            cluster=self._cluster,
+            **s.given("truth", "weight", "stake", "count", "task", "threshold"),
         )
-
-    def judge(self, counts: am.Counts, reference: am.Counts | None) -> am.GateResult:
-        s = self.settings
-        assert self.rules
-        if not self.keys and not self.holds_counts and self.rules.need_segments:
-            raise AggMetricsError("`each_segment` needs segments, and none were given with `by`.")
-        time = s.time if s.time in counts.keys else None
-        options = s.given("undefined", "seed")
-        return am.gate(
-            counts,
-            self.rules,
-            baseline=reference,
-            by=self.keys,
-            time=time,
-            costs=self.costs,
-            **options,
-        )
+        return open_views(self.rows, request, s.time, s.every, self._cluster, client=s.client)
 
     def fit(self, **goal: Any) -> am.Policy:
         """The policy for the model's probabilities or score, priced against its predictions."""
@@ -251,25 +292,27 @@ class Job:
             baseline=s.pred,
             labels=self.labels,
             costs=self.costs,
+            cluster=self._cluster,
             **goal,
-            **s.given("truth", "weight", "stake", "cluster", "seed"),
+            **s.given("truth", "weight", "stake", "time", "seed"),
         )
 
-    def time_of(self, counts: am.Counts) -> str | None:
+    @property
+    def time(self) -> str | None:
         """The key that is the time: as named, or else the only one that has such a dtype."""
-        if self.settings.time in counts.keys:
-            return self.settings.time
-        schema = counts.segments().schema
-        times = [key for key in counts.keys if schema[key] in (pl.Date, pl.Datetime)]
+        times = self.views.times(self.settings.time)
         return times[0] if len(times) == 1 else None
 
     def _with_period(self, keys: Sequence[str]) -> list[str | pl.Expr]:
         s = self.settings
         return [am.period(key, s.every) if key == s.time else key for key in keys]
 
+    @cached_property
+    def _stored_counts(self) -> am.Counts:
+        return self.log if isinstance(self.log, am.Counts) else am.Counts.read_parquet(self.log)
+
     def _stored(self, keys: Sequence[str]) -> am.Counts:
-        s = self.settings
-        counts = self.log if isinstance(self.log, am.Counts) else am.Counts.read_parquet(self.log)
+        s, counts = self.settings, self._stored_counts
         if s.decide or (s.baseline and "with a baseline" not in counts.traits):
             raise AggMetricsError(
                 "Stored counts hold one model's predictions, so `baseline` and `decide` need the "

@@ -6,6 +6,7 @@ import shutil
 import tempfile
 import weakref
 from collections.abc import Mapping, Sequence
+from datetime import date, datetime
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from .._io.paths import READ_ERRORS
 from .settings import Settings
 
 _MARK = "_polars_aggmetrics_mark"
+_EPOCH = date(1970, 1, 1)
 
 
 def scanned(source: Any, kinds: Mapping[str, Any], labels: Sequence[Any] | None) -> pl.LazyFrame:
@@ -99,6 +101,29 @@ class Joined:
                 self._warn_of_repeats([name for name in s.by or () if name in ours])
         except READ_ERRORS as error:
             raise AggMetricsError(f"The logs could not be joined: {first_line(error)}") from error
+
+    def label_timing(self) -> tuple[float | None, float | None]:
+        """In days: how long nearly all labels took, and `as_of`. None for what is not known."""
+        s, rows = self._settings, pl.scan_parquet(self.path, glob=False)
+        schema = rows.collect_schema()
+        if not (s.time and s.arrived and s.arrived in schema):
+            return None, None
+        is_number = schema[s.arrived].is_numeric()
+        if is_number != schema[s.time].is_numeric() or pl.Null in (
+            schema[s.time],
+            schema[s.arrived],
+        ):
+            return None, None
+        made, arrived = (
+            (pl.col(name) if is_number else am.period(name).to_physical()).cast(pl.Float64)
+            for name in (s.time, s.arrived)
+        )
+        delay = rows.select((arrived - made).quantile(0.95).clip(0) + 1).collect().item()
+        if s.as_of is None:
+            return delay, None
+        if is_number:
+            return delay, float(s.as_of)
+        return delay, (datetime.fromisoformat(str(s.as_of).strip()).date() - _EPOCH).days + 0.999
 
     def _of_models(self, rows: pl.LazyFrame, outputs: Sequence[str]) -> pl.LazyFrame:
         s = self._settings

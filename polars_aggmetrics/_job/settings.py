@@ -60,6 +60,10 @@ class Settings:
     cluster: Annotated[
         str | None, _column("The entity whose rows are not independent, such as a customer.")
     ] = None
+    independent: Annotated[
+        bool | None,
+        _option("Columns", "Take rows as independent, though a --time is given.", "--independent"),
+    ] = None
     count: Annotated[
         str | None, _column("How many rows each row of a grouped table stands for.")
     ] = None
@@ -180,6 +184,8 @@ class Settings:
 
     inline_rules: list[dict[str, Any]] | None = None
     """The `[[rule]]` tables of the config file."""
+    client: Any = None
+    """A Dask client, which only Python can pass."""
 
     def given(self, *names: str) -> dict[str, Any]:
         """Those of the options that were given, as keywords."""
@@ -197,6 +203,8 @@ _DISPLACES = {
     "output": ("format",),
     "by": ("total",),
     "time": ("total",),
+    "cluster": ("independent",),
+    "independent": ("cluster",),
     "baseline": ("reference",),
     "reference": ("baseline",),
     "policy": ("decide",),
@@ -240,6 +248,8 @@ def _configured(path: str) -> dict[str, Any]:
     try:
         if "config" in table:
             raise AggMetricsError("one config file cannot name another.")
+        if "client" in table:
+            raise AggMetricsError("`client` can be given only from Python.")
         found = validated(table, Settings).given(*table)
     except AggMetricsError as error:
         raise AggMetricsError(f"In {path!r}, {error}") from None

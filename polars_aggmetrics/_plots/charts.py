@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from .._analysis.ranking import worst_segments
-from .._analysis.uncertainty.intervals import intervals
 from .._counts import pooling
 from .._counts.count_table import CountTable
 from .._counts.scoring import long_tables
@@ -18,6 +17,7 @@ from .._definitions.errors import AggMetricsError
 from .._definitions.extras import require
 from .._definitions.measures import Measure, as_measure_fields
 from .._definitions.names import MetricSpec
+from .._inference.intervals import intervals
 from .._io.display import segment_names, shown
 
 if TYPE_CHECKING:

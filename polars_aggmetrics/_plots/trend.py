@@ -9,7 +9,7 @@ import polars as pl
 
 from .._analysis.monitoring.periods import check_time, without_lone_clusters
 from .._counts.count_table import CountTable
-from .._counts.pooling import baseline_only, candidate_only, rollup
+from .._counts.pooling import baseline_of, candidate_only, rollup
 from .._counts.scoring.scorecard import Scorecard
 from .._definitions.arguments import check_columns
 from .._definitions.costs import Costs
@@ -45,15 +45,14 @@ def over_time(
         raise AggMetricsError(
             f"{key!r} has {size:,} periods; a chart shows up to {MOST_PERIODS:,}."
         )
-    card, paired = Scorecard.of(candidate_only(periods), [metric], costs), table.state.paired
+    card, baseline = Scorecard.of(candidate_only(periods), [metric], costs), baseline_of(periods)
     name = card.metrics[0].name
-    rows = _line(card, key, ci, seed, models[1] if paired else None)
+    rows = _line(card, key, ci, seed, None if baseline is None else models[1])
     if status is not None:
         rows = rows.with_columns(_status(card.table, status))
-    if paired and (
-        card.metrics[0].needs == "confusion" or (table.state.scores and table.state.scores.paired)
-    ):
-        before = Scorecard.of(baseline_only(periods), [metric], costs)
+    scores_both = table.state.paired_scores or (table.baseline and table.baseline.state.scores)
+    if baseline is not None and (card.metrics[0].needs == "confusion" or scores_both):
+        before = Scorecard.of(baseline, [metric], costs)
         old = _line(before, key, None, seed, models[0]).with_columns(is_baseline=True)
         rows = pl.concat([rows, old], how="diagonal")
     rows = rows.drop_nulls("time")

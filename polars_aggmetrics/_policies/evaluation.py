@@ -2,32 +2,88 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from .._analysis import comparison
-from .._analysis.uncertainty.intervals import intervals
-from .._counts.counting import count_rows
-from .._counts.pooling import candidate_only, keep_numbered
+from .._analysis.coverage import LABELLED, short_of_labels
+from .._counts.count_table import Clustering, CountTable
+from .._counts.counting import count_views
+from .._counts.pooling import candidate_only
 from .._counts.request import Request
+from .._counts.row_terms import resolve
 from .._counts.scoring.scorecard import Scorecard, nullable
-from .._counts.state import BASELINE, PRED, TRUTH
-from .._counts.summing import resolve
+from .._counts.state import BASELINE, OTHERS, PRED, ROWS, SEGMENT, TRUTH
+from .._counts.view import View
 from .._definitions.arrays import Floats, Ints
 from .._definitions.metrics import direction
+from .._definitions.wording import preview
 from .._expressions.inputs.checks import as_float
+from .._inference.intervals import intervals
 from .._io.sources import Source
 from .applying import decided, on_rows
-from .evidence import row_blocks
+from .evidence import fold_blocks
 from .fitting import Fitter
+from .problem import Problem
 
 _OTHER = "_other_rule"
+_RULES = ("default", "plain", "fitted")
+_FAR_FEWER = 0.75
 
 
-def evaluate(source: Source, request: Request, fitter: Fitter, seed: int) -> pl.DataFrame:
+@dataclass(frozen=True)
+class Evaluation:
+    """Held-out counts. Each rule is a segment, in which the default is its baseline."""
+
+    problem: Problem
+    table: CountTable
+
+    @classmethod
+    def of(cls, source: Source, request: Request, fitter: Fitter, seed: int) -> Evaluation:
+        whole, *of_periods = map(_by_rule, _held_out(source, request, fitter, seed))
+        clusterings = tuple(Clustering((each,), of_periods=True) for each in of_periods)
+        return cls(fitter.problem, replace(whole, clusterings=clusterings))
+
+    @cached_property
+    def same(self) -> list[bool]:
+        """For each rule, whether it decides every labelled row as the default does."""
+        differing = self.table.frame.filter(LABELLED, pl.col(PRED) != pl.col(BASELINE))["rule"]
+        return [rule not in differing for rule in range(len(_RULES))]
+
+    def doubts(self) -> Iterator[str]:
+        cells = self.table.frame.filter(rule=0).with_columns(
+            pl.lit(0).alias(SEGMENT), (pl.col(ROWS) * LABELLED).alias(TRUTH)
+        )
+        short = short_of_labels(cells.drop_nulls(BASELINE), [BASELINE]).sort(BASELINE)
+        if (
+            short := short.filter(pl.col(TRUTH) < _FAR_FEWER * pl.col(OTHERS) * pl.col(ROWS))
+        ).height:
+            yield (
+                f"The labelled rows are unlike the rest: few or none of those predicted as "
+                f"{preview(short[BASELINE])} have a truth. The rule and its gain hold only for "
+                "rows like the labelled ones; label a random sample too."
+            )
+
+    def frame(self, seed: int) -> pl.DataFrame:
+        goal, table = self.problem.goal, self.table
+        alone = Scorecard.of(candidate_only(table), [], self.problem.costs).only([goal])
+        (low,), (high,) = intervals(alone, 0.95, seed)
+        (change,) = comparison.paired(replace(alone, table=table), 0.95, seed).differences
+        gain, *ends = (
+            np.where(self.same, 0, each * direction(goal, "A policy") + 0.0)
+            for each in (change.estimate, *change.ends())
+        )
+        numbers = {"value": alone.estimates[0], "low": low, "high": high, "gain": gain}
+        numbers |= {"gain_low": np.min(ends, 0), "gain_high": np.max(ends, 0)}
+        return pl.DataFrame([pl.Series("rule", _RULES), *(nullable(*n) for n in numbers.items())])
+
+
+def _held_out(source: Source, request: Request, fitter: Fitter, seed: int) -> list[CountTable]:
     """One more pass, in which each row is decided by the rule that was fitted without its fold."""
     problem, frame = fitter.problem, source.frame
     rules = [fitter.rule(frozenset([fold])).rule for fold in fitter.folds]
@@ -40,11 +96,11 @@ def evaluate(source: Source, request: Request, fitter: Fitter, seed: int) -> pl.
             fitted[own] = rule(values.T[own].T, None if stake is None else stake[own])
         return np.array([fitter.default(values), fitter.plain(values, stake), fitted])
 
-    inputs = [row_blocks(frame, request, seed)]
+    inputs = [fold_blocks(frame, request, seed)]
     if request.stake is not None:
         inputs.append(as_float(resolve(frame, request.stake), "stake"))
     three = on_rows(
-        resolve(frame, request.scores[PRED]),
+        resolve(frame, request.scores),
         problem.classes,
         problem.raw,
         decisions,
@@ -54,10 +110,11 @@ def evaluate(source: Source, request: Request, fitter: Fitter, seed: int) -> pl.
     default, plain, fitted = (
         decided(problem.actions, pl.col(_OTHER).arr.get(at)) for at in range(3)
     )
+    today = request.candidate.decision
     counting = Request.of(
-        request.sides[TRUTH],
+        request.truth,
         fitted,
-        baseline=request.sides.get(PRED, default),
+        baseline=default if today is None else today,
         by=plain.alias("plain"),
         labels=problem.classes.labels,
         weight=request.weight,
@@ -65,33 +122,15 @@ def evaluate(source: Source, request: Request, fitter: Fitter, seed: int) -> pl.
         cluster=request.cluster,
         costs=problem.costs,
     )
-    table = count_rows(
-        replace(source, frame=frame.with_columns(three.alias(_OTHER)), rereadable=False), counting
-    )
+    whole = View.whole(("plain",), counting.state)
+    views = [whole, *[whole._replace(blocks="period")] * (request.period is not None)]
+    rows = replace(source, frame=frame.with_columns(three.alias(_OTHER)), rereadable=False)
+    return count_views(rows, replace(counting, period=request.period), views)
 
-    # Each rule is a segment, in which it is the candidate and the default is the baseline.
-    dtype = table.frame.schema[PRED]
-    columns = {
-        "default": pl.col(BASELINE),
-        "plain": pl.col("plain").cast(dtype),
-        "fitted": pl.col(PRED),
-    }
+
+def _by_rule(table: CountTable) -> CountTable:
+    decisions = pl.col(BASELINE), pl.col("plain").cast(table.frame.schema[PRED]), pl.col(PRED)
     stacked = pl.concat(
-        table.frame.with_columns(each.alias(PRED), rule=at)
-        for at, each in enumerate(columns.values())
+        table.frame.with_columns(each.alias(PRED), rule=at) for at, each in enumerate(decisions)
     )
-    by_rule = replace(table, frame=stacked).pooled(["rule"])
-    alone = Scorecard.of(candidate_only(by_rule), [], problem.costs).only([problem.goal])
-    (low,), (high,) = intervals(alone, 0.95, seed)
-    same = 2 if problem.raw and PRED not in request.sides else 1  # so many are the default itself
-    others = replace(alone, table=keep_numbered(by_rule, range(same, 3)))
-    (change,) = comparison.paired(others, 0.95, seed).differences
-    gain, *ends = (
-        np.append(np.zeros(same), each * direction(problem.goal, "A policy") + 0.0)
-        for each in (change.estimate, *change.ends())
-    )
-    numbers = {"value": alone.estimates[0], "low": low, "high": high, "gain": gain}
-    numbers |= {"gain_low": np.min(ends, 0), "gain_high": np.max(ends, 0)}
-    return pl.DataFrame(
-        [pl.Series("rule", list(columns)), *(nullable(k, v) for k, v in numbers.items())]
-    )
+    return replace(table, frame=stacked).pooled(["rule"])

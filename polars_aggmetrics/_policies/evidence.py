@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from .._counts.binning import Filler, keys_in_pieces
 from .._counts.blocks import blocks_of
+from .._counts.histograms.filling import Filler, keys_in_pieces
 from .._counts.histograms.fitting import Bins
 from .._counts.histograms.keys import middles
 from .._counts.request import Request
-from .._counts.state import BLOCK, BLOCKS, PRED, ROW_NUMBER, STAKE, TRUTH, WEIGHT
-from .._counts.summing import resolve
+from .._counts.row_terms import resolve
+from .._counts.state import BLOCK, BLOCKS, ROW_NUMBER, STAKE, TRUTH, WEIGHT
 from .._definitions.arrays import Floats, Ints
 from .._definitions.errors import AggMetricsError
 from .._expressions.inputs.checks import amount, as_float, guard_rows
@@ -70,7 +70,7 @@ class Evidence:
     parts: Sequence[Histogram]
 
 
-def row_blocks(frame: pl.LazyFrame, request: Request, seed: int) -> pl.Expr:
+def fold_blocks(frame: pl.LazyFrame, request: Request, seed: int) -> pl.Expr:
     """Each row's block: that of its cluster or, if it has none, one at random."""
     own = blocks_of(
         Column(pl.col(ROW_NUMBER).cast(pl.Int64) + (seed % 2**22 << 40), pl.Int64(), "")
@@ -87,11 +87,11 @@ def gather(
 ) -> Evidence:
     """A score that is sure to be cut gets so many bins that, mostly, each value has its own."""
     size, rng = len(problem.classes), np.random.default_rng(seed)
-    blocks = row_blocks(frame, request, seed)
+    blocks = fold_blocks(frame, request, seed)
     fold_of = _folds(frame, request, blocks, folds, rng)
     budget = min(_GRADE_CELLS * 5 // (size * folds), _MOST_GRADE_BINS if to_cut else 4 * _PART_BINS)
     parts = 0 if problem.raw else size - problem.ordinal
-    fillers = [Filler(1, folds * size, bins, 3_000_000) for bins in [budget, *[_PART_BINS] * parts]]
+    fillers = [Filler(bins, 3_000_000) for bins in [budget, *[_PART_BINS] * parts]]
     kept: list[tuple[Sample, Floats]] = []
     rows, share, most = 0, 1.0, SAMPLE_VALUES // max(1 if problem.raw else size, 4)
     for batch in _batches(frame, request, problem, blocks):
@@ -144,8 +144,13 @@ def _folds(
     """Blocks are dealt to folds in turn, so that each fold gets some even of a few clusters."""
     occupied = np.arange(BLOCKS)
     if request.cluster is not None:
-        scored = frame.with_columns(blocks.alias(BLOCK)).filter(request.sides[TRUTH].is_not_null())
-        occupied = np.sort(scored.select(BLOCK).unique().collect()[BLOCK].to_numpy())
+        scored = frame.with_columns(blocks.alias(BLOCK)).filter(request.truth.is_not_null())
+        seen = np.zeros(BLOCKS, bool)
+        for batch in scored.select(BLOCK).collect_batches():
+            seen[batch[BLOCK].to_numpy()] = True
+            if seen.all():  # as the first rows of a large log mostly show
+                break
+        occupied = np.flatnonzero(seen)
         if len(occupied) < folds:
             raise AggMetricsError(
                 f"There are only about {len(occupied)} clusters, too few for {folds} folds. Lower "
@@ -160,8 +165,8 @@ def _batches(
     frame: pl.LazyFrame, request: Request, problem: Problem, blocks: pl.Expr
 ) -> Iterator[Sample]:
     given, truth = (
-        resolve(frame, request.scores[PRED]),
-        encode(resolve(frame, request.sides[TRUTH]), problem.classes),
+        resolve(frame, request.scores),
+        encode(resolve(frame, request.truth), problem.classes),
     )
     if problem.raw:
         values, checks = as_float(given, "score").fill_nan(None), []

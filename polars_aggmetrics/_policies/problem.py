@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
@@ -23,6 +23,7 @@ from .._definitions.errors import AggMetricsError
 from .._definitions.labels import Label, Scale, missing_scale
 from .._definitions.metrics import Metric, direction, per_row
 from .._definitions.names import MetricSpec, as_metric
+from .._inference.influence import influence
 
 MOST_POLICY_CLASSES = 50
 Confusion: TypeAlias = Floats
@@ -147,11 +148,10 @@ class Problem:
         # A trace of each class in every cell keeps a metric defined.
         base = (confusion + 1e-6 * confusion.sum(2, keepdims=True)).reshape(2, size)
         row = np.repeat(ratio(confusion.sum(2), confusion[0].sum(1)), confusion.shape[2], 1)
-        nudged = base + 1e-6 * total * np.eye(size + 1, size, -1)[:, None] * row
-        values = self.values(nudged)
-        return np.nan_to_num((values[:, 1:] - values[:, :1]) / 1e-6).reshape(
-            -1, *confusion.shape[1:]
-        )
+        cells = replace(self._cells, weight=base[0], stake=base[1])
+        step = 0.01 * total * row  # a hundredth of the rows, at their class's mean stake
+        found = influence(self.card, cells, (step[0], step[1]))[:, 0] / 0.01
+        return np.nan_to_num(found).reshape(-1, *confusion.shape[1:])
 
     @cached_property
     def rising(self) -> tuple[int, ...]:

@@ -17,21 +17,21 @@ from .._counts.blocks import with_row_numbers
 from .._counts.counting import count_rows
 from .._counts.predicting import labels_of_probabilities
 from .._counts.request import Request
+from .._counts.row_terms import resolve
 from .._counts.scoring.grid import grid_for
-from .._counts.state import PRED, TRUTH
-from .._counts.summing import resolve
 from .._definitions.arguments import one_of, whole_number
 from .._definitions.errors import AggMetricsError, warn
 from .._definitions.labels import Label, Scale, as_scale, missing_scale
 from .._definitions.names import MetricSpec
 from .._definitions.wording import brief, first_line
 from .._expressions.inputs.distributions import field_names
+from .._inference.design_effects import FEWEST_PERIODS
 from .._io.atomic import replacing
 from .._io.log import open_source
 from .._io.paths import PathLike, StorageOptions, located
 from .._io.sources import Source
 from .._io.text.decoding import open_text
-from .evaluation import evaluate
+from .evaluation import Evaluation
 from .evidence import gather
 from .fitting import Fitter
 from .methods import SOLVERS, Calibrated, Training
@@ -83,7 +83,7 @@ def fit_record(
         given_rows.settled(request.wanted) as opened,
         pl.Config(streaming_chunk_size=_ROWS_AT_ONCE),
     ):
-        given = resolve(opened.frame, request.scores[PRED])
+        given = resolve(opened.frame, request.scores)
         raw = (
             request.state.scores is not None
             and request.state.scores.form == "score"
@@ -100,6 +100,7 @@ def fit_record(
             )
         if request.stake is not None and not problem.goal.priced:
             raise AggMetricsError(f"`stake` multiplies costs, and {problem.goal.name} has none.")
+        request, of_periods = _with_periods(opened, request, folds)
         opened, request = with_row_numbers(opened, request)
         evidence = gather(
             opened.frame, request, problem, folds, seed, to_cut=raw or method == "cuts"
@@ -108,8 +109,8 @@ def fit_record(
         rule, unmet = fitter.rule()
         if unmet:
             raise AggMetricsError(unmet)
-        evaluation = evaluate(opened, request, fitter, seed)
-    for note in (notes := tuple(fitter.notes())):
+        evaluation = Evaluation.of(opened, request, fitter, seed)
+    for note in (doubts := (*fitter.notes(), *of_periods, *evaluation.doubts())):
         warn(note)
     everything = Training(problem, fitter.evidence, np.ones(folds, bool))
     return PolicyRecord(
@@ -121,21 +122,35 @@ def fit_record(
         problem.goal.name,
         tuple(map(str, problem.constraints)),
         fitter.evidence.rows,
-        notes,
-        tuple(evaluation.rows(named=True)),
+        (*doubts, *["The fitted decisions are the same as the default's."] * evaluation.same[-1]),
+        tuple(evaluation.frame(seed).rows(named=True)),
         replace(rule, calibration=None),
         rule.calibration or Calibrated(everything).calibration,
     )
 
 
+def _with_periods(source: Source, request: Request, folds: int) -> tuple[Request, list[str]]:
+    """With periods as the clusters if there are no others, or else with a note on why not."""
+    if request.period is None:
+        return request, []
+    labelled = source.frame.filter(request.truth.is_not_null())
+    periods = labelled.select(request.period.drop_nulls().n_unique()).collect().item()
+    if periods < FEWEST_PERIODS:
+        note = f"Rows were taken as independent, as they span only {periods} period(s)."
+        return replace(request, period=None), [note]
+    if request.cluster is None and periods >= 2 * folds:
+        return replace(request, cluster=request.period, period=None), []
+    return request, []
+
+
 def _classes(source: Source, request: Request, raw: bool) -> Scale:
     if not raw:
-        scale = labels_of_probabilities(source, request, request.scores[PRED])
+        scale = labels_of_probabilities(source, request, request.scores)
         known = request.known_labels
         return known if known and known.labels == scale.labels else scale
     if request.known_labels and request.known_labels.ordered:
         return request.known_labels
-    truths = count_rows(source, Request.of(request.sides[TRUTH], request.sides[TRUTH]))
+    truths = count_rows(source, Request.of(request.truth, request.truth))
     grid = grid_for(truths)
     return grid.scale_of("ordinal") if grid.scale.ordered else grid.scale
 

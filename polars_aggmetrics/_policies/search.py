@@ -56,10 +56,10 @@ class _Search:
                 if problem.is_linear
                 else np.array([0 * slopes[0], self._sign * slopes[0]])
             )
-            pulls = -self._signs[:, :, None] * slopes[1:]
-            last = self._fit(prices, pulls, weights)[0]
+            gradients = -self._signs[:, :, None] * slopes[1:]
+            last = self._fit(prices, gradients, weights)[0]
             for at in range(len(weights)):
-                last = self._meet(at, prices, pulls, weights)
+                last = self._meet(at, prices, gradients, weights)
             if self._standing >= before and (self._standing[0] == 0 or len(weights) < 2):
                 break
         for _ in range(_ROUNDS if problem.constraints or not _is_ratio(problem.goal) else 0):
@@ -67,30 +67,33 @@ class _Search:
                 break
         return Found(self._best.rule, None if self._standing[0] == 0 else self._unmet())
 
-    def _meet(self, at: int, prices: Floats, pulls: Floats, weights: Floats) -> Fit:
+    def _meet(self, at: int, prices: Floats, gradients: Floats, weights: Floats) -> Fit:
         """Give one constraint the least weight at which it is met."""
         weights[at] = 0
-        fit, slack = self._fit(prices, pulls, weights)
+        fit, slack = self._fit(prices, gradients, weights)
         if slack[at] >= 0:
             return fit
         mean_stake = ratio(
             fit.confusion[1].sum(keepdims=True), fit.confusion[0].sum(keepdims=True)
         ).item()
         unit = (
-            float(np.ptp(prices[0] * mean_stake + prices[1])) / (float(np.ptp(pulls[at])) or 1) or 1
+            float(np.ptp(prices[0] * mean_stake + prices[1])) / (float(np.ptp(gradients[at])) or 1)
+            or 1
         )
         low, high = -_WIDEST_POWER, _WIDEST_POWER
         for _ in range(_HALVINGS):
             middle = (low + high) / 2
             weights[at] = unit * 2**middle
             # A metric such as precision is undefined once the weight has pushed every row out.
-            slack = self._fit(prices, pulls, weights)[1]
+            slack = self._fit(prices, gradients, weights)[1]
             low, high = (middle, high) if slack[at] < 0 else (low, middle)
         weights[at] = unit * 2**high
-        return self._fit(prices, pulls, weights)[0]
+        return self._fit(prices, gradients, weights)[0]
 
-    def _fit(self, prices: Floats, pulls: Floats, weights: Floats) -> tuple[Fit, Floats]:
-        fit = self._solver.fit(np.array([prices[0], prices[1] + np.tensordot(weights, pulls, 1)]))
+    def _fit(self, prices: Floats, gradients: Floats, weights: Floats) -> tuple[Fit, Floats]:
+        fit = self._solver.fit(
+            np.array([prices[0], prices[1] + np.tensordot(weights, gradients, 1)])
+        )
         return fit, self._consider(fit)
 
     def _consider(self, fit: Fit) -> Floats:

@@ -3,59 +3,53 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
-import polars as pl
+import polars_aggmetrics as am
 
+from .._api.views import few_periods_in
 from .._definitions.wording import counted
+from .blocks import Answer
+from .drift import drift
 from .study import Study
-from .words import Words, capital, change, metric_words, moved, number, some
+from .words import Words, capital, metric_words, moved, number
 
-_FEWEST_ROWS_TO_NAME = 100
-_WELL_LABELLED = 0.9
-
-
-@dataclass(frozen=True)
-class Answer:
-    """A question, its answer in a few words, the reasons, and the segments or rules to name."""
-
-    question: str
-    tone: Literal["good", "bad", "open"]
-    verdict: str
-    reasons: list[str]
-    named: list[str] = field(default_factory=list)
+_WELL_LABELLED, _STRAY_ROWS = 0.9, 3
+_UNCHECKED = "No verdict: some rows could not be checked"
 
 
 def answers(study: Study) -> list[Answer]:
-    found = (ask(study, Words(study)) for ask in (_can_it_ship, _rules, _drift, _saving))
-    return [answer for answer in found if answer is not None]
+    asked = (_can_it_ship, _anything_missing, _rules, drift, _saving)
+    return [answer for ask in asked if (answer := ask(study, Words(study)))]
 
 
 def _can_it_ship(study: Study, words: Words) -> Answer | None:
-    if study.comparison is None:
+    if not study.comparison:
         return None
-    (old, new), (lead, *others) = words.models, study.comparison.to_dicts()
-    question = (
-        f"Can {new} replace {old}?"
-        if study.reference is None
-        else "Is it better than the reference?"
-    )
+    (old, new), (lead, *others) = words.models, study.comparison
+    is_paired = study.job.reference is None
+    question = f"Can {new} replace {old}?" if is_paired else "Is it better than the reference?"
     if shares := study.unequally_labelled:
         reason = (
             f"Labels are incomplete: {shares[0]:.0%} of these rows are scored, against "
             f"{shares[1]:.0%} of the reference. Late labels tend to differ from early ones."
         )
-        return Answer(question, "open", "No verdict yet", [reason])
-    meaning = {"better": "a real improvement", "worse": "a real decline"}.get(
-        lead["verdict"], "which could be chance"
+        return Answer(question, "open", "No verdict yet", [reason], list(_unanswered(study, new)))
+    verdict = (
+        "unguarded" if lead["verdict"] == "better" and not lead["guarded"] else lead["verdict"]
     )
-    reasons = [
-        f"{capital(words.lead)} goes {moved(lead['baseline'], lead['candidate'], study.lead)}, "
-        f"{meaning}."
-    ]
+    meaning = {
+        "better": "a real improvement",
+        "unguarded": "which one dear error, of a kind not seen so far, could undo",
+        "worse": "a real decline",
+    }.get(verdict, "which could be chance")
+    unanswered, blind = list(_unanswered(study, new)), study.improvement.blind_spots
+    move = moved(lead["baseline"], lead["candidate"], study.lead)
+    where = " on the rows that could be compared" * bool(unanswered or blind)
+    reasons = [f"{capital(words.lead)} goes {move}{where}, {meaning}."]
     named = [
-        f"{row['segment']} is really worse: {moved(row['baseline'], row['candidate'], study.lead)}"
+        f"{row['segment'].name} is really worse: "
+        f"{moved(row['baseline'], row['candidate'], study.lead)}"
         for row in study.regressions
     ]
     given_up = [
@@ -64,150 +58,99 @@ def _can_it_ship(study: Study, words: Words) -> Answer | None:
         for row in others
         if row["verdict"] == "worse"
     ]
-    if study.keys and not named:
+    if study.keys and not (named or unanswered or blind):
         reasons.append("No segment is worse beyond chance.")
-    if study.reference is None and lead["n_baseline_only"]:
-        reasons.append(
-            f"{capital(new)} gave no prediction for {counted(lead['n_baseline_only'], 'row')} "
-            f"that {old} scored."
-        )
+    if is_paired and lead["n_baseline_only"]:
+        lacking = counted(lead["n_baseline_only"], "row")
+        reasons.append(f"{capital(new)} gave no prediction for {lacking} that {old} scored.")
     scored = study.overall["n"] / (study.overall["n"] + study.overall["n_unscored"])
-    if scored < _WELL_LABELLED:
+    if scored < _WELL_LABELLED and not blind:
         reasons.append(f"Only {scored:.0%} of the rows can be scored so far, so this may change.")
-    # A metric that nobody asked for is named, but does not stand in the way.
-    blocked = bool(named or (given_up and study.job.settings.metric))
-    named += given_up
-    if lead["verdict"] == "worse":
-        return Answer(question, "bad", "No, it is worse", reasons, named)
-    if blocked:
-        return Answer(question, "bad", "Not as it is: it is worse in part", reasons, named)
-    if lead["verdict"] != "better":
-        return Answer(question, "open", "No clear difference", reasons, named)
-    if study.gate is not None and (isinstance(study.gate, str) or not study.gate):
-        return Answer(
-            question, "open", "Not yet: it is better, but the rules do not pass", reasons, named
-        )
-    if study.alarms:
-        return Answer(question, "open", "It is better, but see the alarm first", reasons, named)
-    return Answer(question, "good", "Yes, it is better", reasons, named)
+    rules_pass = not study.job.rules or bool(am.GateResult(study.findings))
+    watch = drift(study, words)
+    outcomes: list[tuple[object, Any, str]] = [
+        (any("labels" in cause.kind for cause in blind), "open", _UNCHECKED),
+        (verdict == "worse", "bad", "No, it is worse"),
+        # A metric that nobody asked for is named, but does not stand in the way.
+        (
+            named or (given_up and study.job.settings.metric),
+            "bad",
+            "Not as it is: it is worse in part",
+        ),
+        (unanswered or blind, "open", _UNCHECKED),
+        (verdict != "better", "open", "No clear difference"),
+        (not rules_pass, "open", "Not yet: it is better, but the rules do not pass"),
+        (watch and watch.tone == "bad", "open", "It is better, but see the alarm first"),
+        (True, "good", "Yes, it is better"),
+    ]
+    tone, said = next((tone, said) for holds, tone, said in outcomes if holds)
+    causes = [
+        words.cause(cause) for cause in blind if not (unanswered and cause.kind == "no_prediction")
+    ]
+    return Answer(question, tone, said, reasons, [*unanswered, *causes, *named, *given_up])
+
+
+def _unanswered(study: Study, model: str) -> Iterator[str]:
+    for row in study.unanswered:
+        if row["no_prediction"] > _STRAY_ROWS:
+            rows = counted(row["no_prediction"], "row")
+            yield f"{model} made no prediction for {row['segment'].name} ({rows})"
+
+
+def _anything_missing(study: Study, words: Words) -> Answer | None:
+    """Unless the first answer has said so."""
+    named = [words.cause(each) for each in study.headline.blind_spots] if study.headline else []
+    if study.comparison and not study.unequally_labelled:
+        named = named * (not study.improvement.blind_spots)
+    elif not named and not study.comparison:
+        named = list(_unanswered(study, words.models[1]))
+    reason = "The figures on this page are for the rows that have a prediction and a label."
+    verdict = "No: some rows could not be checked"
+    return (
+        Answer("Do the figures hold for all rows?", "open", verdict, [reason], named)
+        if named
+        else None
+    )
 
 
 def _rules(study: Study, words: Words) -> Answer | None:
-    question, gate = "Does it pass the rules?", study.gate
-    if gate is None:
+    question = "Does it pass the rules?"
+    if study.rules_error:
+        return Answer(question, "open", "They could not be judged", [study.rules_error])
+    if not study.findings:
         return None
-    if isinstance(gate, str):
-        return Answer(question, "open", "They could not be judged", [gate])
-    checks = gate.checks.filter(pl.col("status") != "skipped")
-    passed = checks.filter(status="pass").height
-    reasons = [
-        f"The gate's verdict is {gate.status}: {passed:,} of {counted(checks.height, 'check')} "
-        f"passed."
-    ]
+    status, verdicts = am.GateResult(study.findings).status, [f.verdict for f in study.findings]
+    skipped = verdicts.count("skipped")
+    reason = (
+        f"The gate's verdict is {status}: {verdicts.count('pass'):,} of "
+        f"{counted(len(verdicts) - skipped, 'check')} passed"
+        + f", and {skipped:,} more {'was' if skipped == 1 else 'were'} skipped"
+        * bool(skipped)
+    )
     kinds = {"fail": "Fails", "inconclusive": "Not settled", "warn": "Warning"}
     named = [
-        f"{word}: {rule}, {segment}"
-        for status, word in kinds.items()
-        for rule, segment in checks.filter(status=status).select("rule", "segment").rows()
+        "; ".join(
+            [f"{word}: {each.rule}, {each.segment.name}", *(c.fact for c in each.blind_spots)]
+        )
+        for verdict, word in kinds.items()
+        for each in study.findings
+        if each.verdict == verdict
     ]
-    verdicts: dict[str, Any] = {
-        "pass": ("good", "Yes"),
-        "fail": ("bad", "No"),
-        "inconclusive": ("open", "Too little evidence to say"),
-    }
-    tone, verdict = verdicts[gate.status]
-    return Answer(question, tone, verdict, reasons, named)
-
-
-def _drift(study: Study, words: Words) -> Answer | None:
-    if study.drift is None:
-        return None
-    question, periods = "Is anything drifting?", study.watched[()]
-    reasons = [*_latest(study, words, study.drift), *_waiting(study, words, periods)]
-    if periods["evidence"].is_null().all() and not study.alarms:
-        complete = periods.filter(pl.col("status") != "incomplete").height
-        short = (
-            f"That takes {study.history + 1} complete {words.period}s, and the log has {complete}."
-        )
-        return Answer(
-            question, "open", "Too early to say", [short, *_waiting(study, words, periods)]
-        )
-    if (
-        ended := study.drift.filter(pl.col("status") != "alarm")
-        .drop_nulls("since")
-        .sort("until", descending=True)
-        .to_dicts()
-    ):
-        past = [f"{row['segment']} until {words.when(row['until'])}" for row in ended]
-        reasons.append(f"Alarms that have ended: {some(past, 2)}.")
-    ruled = _alarms_of_rules(study)
-    if not study.alarms and not ruled:
-        return Answer(question, "good", "No alarm now", reasons)
-    named = [
-        f"{capital(row['segment']) if row['segment'] == 'overall' else row['segment']}: "
-        f"{words.lead} went {moved(row['usual'], row['lately'], study.lead)}; alarm since "
-        f"{words.when(row['since'])}"
-        for row in study.alarms
-    ]
-    segments = [row["segment"] for row in study.alarms]
-    further = {segment: rule for segment, rule in ruled.items() if segment not in segments}
-    named += [f"{segment}: breaks the rule “{rule}”" for segment, rule in further.items()]
-    return Answer(question, "bad", f"Yes: {some([*segments, *further], 2)}", reasons, named)
-
-
-def _alarms_of_rules(study: Study) -> dict[str, str]:
-    """Segment and rule. A rule may watch another metric, or fewer segments and so more keenly."""
-    if study.gate is None or isinstance(study.gate, str):
-        return {}
-    broken = study.gate.checks.filter(
-        pl.col("rule").str.starts_with("no alarm for "), status="fail"
-    )
-    return dict(broken.select("segment", "rule").rows())
-
-
-def _latest(study: Study, words: Words, drift: pl.DataFrame) -> Iterator[str]:
-    if (overall := drift.filter(segment="overall", status="ok")).is_empty():
-        return
-    row = overall.row(0, named=True)
-    yield (
-        f"The latest complete {words.period}, {words.when(row['period'])}, had "
-        f"{number(row['latest'], study.lead)} "
-        f"against a usual {number(row['usual'], study.lead)}."
-    )
-    harm = (pl.col("latest") - pl.col("usual")) * pl.col("n") * study.worse
-    quiet = drift.filter(
-        ~pl.col("segment").is_in(["overall", *_alarms_of_rules(study)]),
-        pl.col("n") >= _FEWEST_ROWS_TO_NAME,
-        harm > 0,
-        status="ok",
-        period=row["period"],
-    )
-    for row in quiet.top_k(1, by=harm).to_dicts():
-        if relative := change(row["usual"], row["latest"]):
-            yield f"{row['segment']} moved most, {relative}, which is not yet an alarm."
-
-
-def _waiting(study: Study, words: Words, periods: pl.DataFrame) -> Iterator[str]:
-    assert study.time
-    latest = periods.filter(
-        (pl.col("status") == "incomplete").cast(pl.Int8).cum_min(reverse=True) == 1
-    )
-    if latest.height:
-        start = words.when(latest[study.time][0])
-        which = (
-            f"{capital(start)} is"
-            if latest.height == 1
-            else f"The {latest.height} {words.period}s from {start} are"
-        )
-        yield f"{which} incomplete, and not judged until more labels arrive."
+    if status == "inconclusive":
+        return Answer(question, "open", "Too little evidence to say", [f"{reason}."], named)
+    if status == "pass":
+        return Answer(question, "good", "Yes", [f"{reason}."], named)
+    return Answer(question, "bad", "No", [f"{reason}."], named)
 
 
 def _saving(study: Study, words: Words) -> Answer | None:
     question, policy = "Would a fitted decision rule cost less?", study.policy
     if policy is None:
-        return None
-    if isinstance(policy, str):
-        return Answer(question, "open", "None could be fitted", [policy])
+        error = study.policy_error
+        return Answer(question, "open", "None could be fitted", [error]) if error else None
+    if study.headline and any("labels" in each.kind for each in study.headline.blind_spots):
+        reason = "The labelled rows are unlike the rest, so a saving on them need not hold for all."
+        return Answer(question, "open", "It cannot be told", [reason])
     rules = {row["rule"]: row for row in policy.evaluation.to_dicts()}
     today, fitted = rules["plain" if study.job.settings.decide else "default"], rules["fitted"]
     if study.job.settings.decide:  # the gains are against other decisions than today's
@@ -225,11 +168,11 @@ def _saving(study: Study, words: Words) -> Answer | None:
     if fitted["gain_low"] is None:
         return Answer(question, "open", "Perhaps" if fitted["gain"] > 0 else "No", [f"{held_out}."])
     if fitted["gain_low"] <= 0:
-        doubt = ", which could be chance" if fitted["gain_high"] >= 0 else ""
-        return Answer(question, "good", "No clear saving", [f"{held_out}{doubt}."])
+        by_chance = ", which could be chance" if fitted["gain_high"] >= 0 else ""
+        return Answer(question, "good", "No clear saving", [f"{held_out}{by_chance}."])
     total = fitted["gain"] * (
         study.overall["cost"] / study.overall["mean_cost"]
-        if study.overall["mean_cost"]
+        if study.overall.get("mean_cost")
         else study.overall["n"]
     )
     likely = f"likely {number(fitted['gain_low'])} to {number(fitted['gain_high'])} per row"
@@ -259,18 +202,29 @@ def headline(study: Study) -> dict[str, str]:
 def facts(study: Study) -> Iterator[tuple[str, str]]:
     """What the answers rest on."""
     words, s, overall = Words(study), study.job.settings, study.overall
-    if study.time and (times := study.watched[()][study.time]).len():
-        yield "Dates", f"{capital(words.when(times[0]))} to {words.when(times[-1])}."
+    if study.periods is not None:
+        first, last = (words.when(study.periods["period"][end]) for end in (0, -1))
+        yield "Dates", f"{capital(first)} to {last}."
     old, new = words.models
-    yield "Model", new + (f", against {old}." if study.comparison is not None else ".")
+    yield "Model", new + (f", against {old}." if study.comparison else ".")
     if study.costs is not None:
         yield "Prices", words.prices
     every = overall["n"] + overall["n_unscored"]
     labelled = f"{overall['n'] / every:.1%} of {counted(every, 'row')}"
     labelled += f", as of {s.as_of}." if s.as_of is not None else "."
-    if overall["n_unscored"]:
-        labelled += f" {overall['n_unscored']:,} are not yet labelled, or have no prediction."
+    if overall["no_truth"]:
+        labelled += f" {overall['no_truth']:,} are not yet labelled."
+    if overall["no_prediction"]:
+        labelled += f" {overall['no_prediction']:,} have no prediction."
     yield "Labelled", " ".join([labelled, *study.job.notes])
-    together = f"Rows of one {s.cluster or 'cluster'} are not taken as independent."
-    rows = together if "clustered" in study.counts.traits else "Rows are taken as independent."
-    yield "Certainty", f"{rows} “Likely” is a {study.ci * 100:.4g}% interval."
+    views, counts = study.job.views, study.counts()
+    entities = [s.cluster or "cluster"] * views.state.clustered
+    entities += ["day" if words.period != "period" else "period"] * (
+        views.by_period and not few_periods_in(counts)
+    )
+    rows = "Rows are taken as independent"
+    if entities:
+        rows = f"Rows of one {' or '.join(entities)} are not taken as independent"
+    if periods := few_periods_in(counts):
+        rows += f"; {counted(periods, 'period')} cannot show how days differ"
+    yield "Certainty", f"{rows}. “Likely” is a {study.ci * 100:.4g}% interval."

@@ -1,15 +1,26 @@
-"""What a section of the page is made of."""
+"""What the page is made of."""
 
 from __future__ import annotations
 
 import base64
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from .._definitions.extras import require
 
 MOST_ROWS = 200
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A question, its answer in a few words, the reasons, and the segments or rules to name."""
+
+    question: str
+    tone: Literal["good", "bad", "open"]
+    verdict: str
+    reasons: list[str]
+    named: list[str] = field(default_factory=list)
 
 
 class Cell(NamedTuple):

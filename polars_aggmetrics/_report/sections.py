@@ -9,19 +9,20 @@ import polars as pl
 
 import polars_aggmetrics as am
 
-from .._io.display import segment_names, shown
+from .._api.views import Finding
+from .._io.display import shown
 from .blocks import Cell, Section
-from .segments import estimate, segments
-from .study import Study
-from .words import Words, capital, metric_words, number
+from .segments import estimate, segments, verdict
+from .study import Row, Study, aliases
+from .words import Words, capital, metric_words, number, some
 
 _MOST_PERIODS, _MOST_SMALL_TRENDS = 400, 3
 _MOST_DRAWN_CLASSES, _MOST_CURVES, _LONGEST_OPEN_TABLE = 30, 12, 12
 
 
 def sections(study: Study) -> Iterator[Section]:
-    if study.time and study.watched[()].height:
-        yield _trend(study, study.time)
+    if study.time and study.periods is not None:
+        yield _trend(study, study.time, study.periods)
     if study.keys:
         yield segments(study)
     if study.predicts:
@@ -32,8 +33,8 @@ def sections(study: Study) -> Iterator[Section]:
     yield _details(study)
 
 
-def _trend(study: Study, time: str) -> Section:
-    words, periods = Words(study), study.watched[()]
+def _trend(study: Study, time: str, periods: pl.DataFrame) -> Section:
+    words = Words(study)
     note = (
         f"The band is each {words.period}'s likely range. Incomplete {words.period}s lack many of "
         "their labels, and are not judged."
@@ -41,35 +42,27 @@ def _trend(study: Study, time: str) -> Section:
     section = Section(
         "Trend", [note + f" The last {_MOST_PERIODS} are drawn." * (periods.height > _MOST_PERIODS)]
     )
-    recent = pl.col(time) >= periods[time].tail(_MOST_PERIODS)[0]
-    options = {
-        name: study.options[name] for name in ("costs", "ci", "seed") if name in study.options
-    }
+    first = periods["period"].tail(_MOST_PERIODS)[0]
+    options = {name: value for name, value in study.options.items() if name != "undefined"}
 
-    def chart(counts: am.Counts, status: pl.DataFrame) -> Any:
-        plot = counts.filter(recent).plot
-        drawn = plot.over_time(time, study.lead, status=status, models=words.models, **options)
+    def chart(finding: Finding) -> Any:
+        assert finding.trend
+        keys, values = finding.segment
+        *others, own = aliases([*keys, time])
+        pairs = zip(others, values, strict=True)
+        chosen = pl.all_horizontal(
+            pl.col(own) >= first, *(pl.col(k).eq_missing(v) for k, v in pairs)
+        )
+        plot = study.counts([*keys, time], "both").filter(chosen).plot
+        status = finding.trend.periods.select(pl.col("period").alias(own), "status")
+        drawn = plot.over_time(own, study.lead, status=status, models=words.models, **options)
         for layer in drawn.layer:  # the caption says it, in plainer words
             layer.encoding.x["title"] = layer.encoding.y["title"] = None
         return drawn
 
-    section.chart(
-        chart(study.counts.rollup(time), periods),
-        f"{capital(words.lead)}, by {words.period}",
-        wide=True,
-    )
-    alarming = [row["segment"] for row in study.alarms if row["segment"] != "overall"][
-        :_MOST_SMALL_TRENDS
-    ]
-    for keys in study.levels if alarming else ():
-        status = study.watched[tuple(keys)]
-        values = status.select(keys).unique(maintain_order=True)
-        for name, row in zip(segment_names(values), values.to_dicts(), strict=True):
-            if name in alarming:
-                own = pl.all_horizontal(pl.col(key).eq_missing(value) for key, value in row.items())
-                section.chart(
-                    chart(study.counts.rollup(*keys, time).filter(own), status.filter(own)), name
-                )
+    section.chart(chart(study.watched[0]), f"{capital(words.lead)}, by {words.period}", wide=True)
+    for finding in [each for each in study.alarms if each.segment.keys][:_MOST_SMALL_TRENDS]:
+        section.chart(chart(finding), finding.segment.name)
     return section
 
 
@@ -140,21 +133,21 @@ def _calibration(study: Study, counts: am.Counts) -> Section:
 
 def _diagnostics(study: Study) -> Section:
     """One row per kind of finding: its first case, and how many segments have it."""
-    kinds = study.diagnostics.group_by("severity", "code", maintain_order=True).agg(
-        pl.first("segment"), pl.first("message"), places=pl.n_unique("segment")
-    )
+    kinds: dict[tuple[str, str], list[Row]] = {}
+    for row in study.diagnostics:
+        kinds.setdefault((row["severity"], row["code"]), []).append(row)
     section = Section(
-        "Diagnostics",
-        ["Reasons to doubt the figures above." if kinds.height else "Nothing to report."],
+        "Diagnostics", ["Reasons to doubt the figures above." if kinds else "Nothing to report."]
     )
-    for severity, fold in (("warning", None), ("info", "Lesser notes")):
+    for shown_severity, fold in (("warning", None), ("info", "Lesser notes")):
         rows = [
             {
                 "Finding": capital(code.replace("_", " ")),
-                "Where": segment + f" and {places - 1:,} more" * (places > 1),
-                "Detail": shown(message),
+                "Where": some(list(dict.fromkeys(row["segment"].name for row in cases)), 1),
+                "Detail": shown(cases[0]["message"]),
             }
-            for _, code, segment, message, places in kinds.filter(severity=severity).rows()
+            for (severity, code), cases in kinds.items()
+            if severity == shown_severity
         ]
         section.table(rows, fold, ["Where", "Detail"])
     return section
@@ -162,11 +155,7 @@ def _diagnostics(study: Study) -> Section:
 
 def _details(study: Study) -> Section:
     section, words = Section("Details", []), Words(study)
-    compared = (
-        {}
-        if study.comparison is None or study.unequally_labelled
-        else {row["metric"]: row for row in study.comparison.to_dicts()}
-    )
+    compared = {row["metric"]: row for row in study.comparison if not study.unequally_labelled}
     rows: list[dict[str, Cell | str]] = []
     for metric in study.metrics:
         rows.append(
@@ -177,37 +166,28 @@ def _details(study: Study) -> Section:
             rows[-1] |= {
                 f"With {words.models[0]}": number(row["baseline"], metric),
                 "Change": Cell(number(row["difference"], metric), f"{low} to {high}"),
-                "Verdict": Cell(
-                    {"better": "really better", "worse": "really worse"}.get(
-                        row["verdict"], "could be chance"
-                    ),
-                    alert=row["verdict"] == "worse",
-                ),
+                "Verdict": Cell(verdict(row), alert=row["verdict"] == "worse"),
             }
     section.table(rows, "Every metric")
-    if study.gate is not None and not isinstance(study.gate, str):
-        checks = study.gate.checks.sort(
-            pl.col("status").is_in(["pass", "skipped"]), maintain_order=True
-        )
+    rows = [
+        {
+            "Rule": each.rule,
+            "Where": each.segment.name,
+            "Verdict": Cell(each.verdict, alert=each.verdict == "fail"),
+            "Detail": Cell(each.detail, each.coverage.sentence),
+        }
+        for each in sorted(study.findings, key=lambda each: each.verdict in ("pass", "skipped"))
+    ]
+    section.table(rows, "Every check of the rules", ["Where", "Detail"])
+    if study.periods is not None:
         rows = [
             {
-                "Rule": rule,
-                "Where": segment,
-                "Verdict": Cell(status, alert=status == "fail"),
-                "Detail": detail,
-            }
-            for rule, segment, status, detail, *_ in checks.rows()
-        ]
-        section.table(rows, "Every check of the rules", ["Where", "Detail"])
-    if study.time:
-        rows = [
-            {
-                capital(words.period): capital(words.when(row[study.time])),
+                capital(words.period): capital(words.when(row["period"])),
                 capital(words.lead): number(row["value"], study.lead),
                 "Labelled rows": f"{row['n']:,}",
                 "Status": Cell(row["status"], row["note"] or "", row["status"] == "alarm"),
             }
-            for row in study.watched[()].reverse().to_dicts()
+            for row in study.periods.reverse().to_dicts()
         ]
         section.table(rows, f"Every {words.period}, the latest first")
     return section

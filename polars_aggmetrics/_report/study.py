@@ -1,29 +1,37 @@
-"""The tables that a report shows, each from a public call and worked out once."""
+"""What a report shows. Its questions are known beforehand, so that one pass answers them all."""
 
 from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import polars as pl
 
 import polars_aggmetrics as am
 
+from .._api.views import Finding, Question, coverage_of
 from .._definitions.errors import AggMetricsError, AggMetricsWarning, warn
-from .._io.display import segment_names
+from .._io.display import Segment, segments_of
 from .._job.job import Job
 
 _LONGEST_HISTORY, _SHORTEST_HISTORY = 28, 8
+Row: TypeAlias = dict[str, Any]
 
 
-def named(frame: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
-    """With a column `segment` in place of the keys."""
-    names = segment_names(frame.select(keys)) if keys else ["overall"] * frame.height
-    return frame.drop(keys).with_columns(segment=pl.Series(names, dtype=pl.String))
+def aliases(keys: Sequence[str]) -> list[str]:
+    """Names for the keys that no column of a result has."""
+    return [f"key {place}" for place in range(len(keys))]
+
+
+def by_segment(frame: pl.DataFrame, keys: Sequence[str]) -> list[Row]:
+    """Each row with its `segment`."""
+    segments = segments_of(frame.select(aliases(keys)), keys) * (1 if keys else frame.height)
+    rows = zip(frame.to_dicts(), segments, strict=True)
+    return [row | {"segment": segment} for row, segment in rows]
 
 
 @dataclass(frozen=True)
@@ -32,16 +40,29 @@ class Study:
 
     job: Job
 
-    @cached_property
-    def counts(self) -> am.Counts:
-        counts = self.job.count()
-        if "multilabel" in counts.traits:
+    def __post_init__(self) -> None:
+        job = self.job
+        if job.views.state.kind == "multilabel":
             raise AggMetricsError("The report needs one true and one predicted class per row.")
-        return counts
+        job.views.expect(self._questions())
+        job.gate.expect(self._alarm_rules(_LONGEST_HISTORY) or self._rule(min_rows=1))
+        job.gate.expect(self._rule(metric=self._asked[0], max=0))
+        if job.rules and self._rules_fit:
+            job.gate.expect(job.rules)
+        job.check_spellings()
 
-    @cached_property
-    def reference(self) -> am.Counts | None:
-        return self.job.reference.count() if self.job.reference else None
+    def _questions(self) -> Iterator[Question]:
+        about: Any = "pair" if self.job.views.state.paired else "candidate"
+        for keys in [[], *self.levels]:
+            yield Question(tuple(keys), about, self._scores)
+        yield Question((), "alone", "calibration")
+
+    def counts(
+        self, keys: Sequence[str] = (), about: Any = "candidate", job: Job | None = None
+    ) -> am.Counts:
+        """By those keys, under their `aliases`."""
+        counts = (job or self.job).ask(Question(tuple(keys), about, self._scores))
+        return counts.rollup(list(map(pl.Expr.alias, map(pl.col, keys), aliases(keys))))
 
     @property
     def costs(self) -> Any:
@@ -58,15 +79,11 @@ class Study:
 
     @cached_property
     def time(self) -> str | None:
-        return self.job.time_of(self.counts)
+        return self.job.time if self.job.time in self.job.segment_keys else None
 
     @cached_property
     def keys(self) -> list[str]:
-        s = self.job.settings
-        keys = (
-            self.counts.keys if self.job.holds_counts and not (s.by or s.total) else self.job.keys
-        )
-        return [key for key in keys if key != self.time]
+        return [key for key in self.job.segment_keys if key != self.time]
 
     @cached_property
     def levels(self) -> list[list[str]]:
@@ -76,13 +93,9 @@ class Study:
     @cached_property
     def total(self) -> am.Counts:
         """The total, on the labels of the cost matrix if that is what orders them."""
-        total = self.counts.rollup()
+        total = self.counts()
         scale = total.scale(costs=self.costs)
         return total.with_labels(scale) if scale and scale != total.scale() else total
-
-    @cached_property
-    def segmented(self) -> am.Counts:
-        return self.counts.rollup(self.keys)
 
     @cached_property
     def ordered(self) -> bool:
@@ -90,24 +103,31 @@ class Study:
 
     @property
     def of_actions(self) -> bool:
-        return "of actions" in self.counts.traits
+        return "of actions" in self.total.traits
 
     @property
     def predicts(self) -> bool:
         """Whether there are predicted labels, and not a score alone."""
-        return "accuracy" in self._usual or "cost" in self._usual
+        return self.job.views.state.predicts
+
+    @property
+    def _asked(self) -> list[str]:
+        return self.job.settings.metric or ["accuracy" if self.predicts else "roc_auc"]
 
     @cached_property
-    def _usual(self) -> list[str]:
-        return self.total.score(costs=self.costs).columns[2:]
+    def _scores(self) -> Any:
+        needs = {am.metric_info(name).needs for name in self._asked}
+        return "nothing" if needs == {"confusion"} else "everything"
 
     @cached_property
     def metrics(self) -> list[str]:
         """Those that mean the same in a segment of any size. The first leads."""
         usual = [] if self.costs is None else ["mean_cost"]
-        if not self.of_actions:
+        if not self.predicts:
+            usual = self.total.score().columns[2:]
+        elif not self.of_actions:
             usual += ["accuracy", "mae", "macro_f1"] if self.ordered else ["accuracy", "macro_f1"]
-        asked = self.job.settings.metric or (usual if self.predicts else self._usual)
+        asked = self.job.settings.metric or usual
         return list(dict.fromkeys(am.metric_info(name).per_row for name in asked))
 
     @property
@@ -125,172 +145,204 @@ class Study:
         return -1 if better else 1
 
     @cached_property
-    def overall(self) -> dict[str, Any]:
+    def overall(self) -> Row:
         extra = ["cost", "mean_cost"] if self.costs is not None and self.predicts else []
         extra += ["accuracy"] if self.predicts and not self.of_actions else []
-        scores = self.total.score(list(dict.fromkeys([*self.metrics, *extra])), **self.options)
-        return scores.row(0, named=True)
+        return self.scores([], list(dict.fromkeys([*self.metrics, *extra])))[0]
 
-    def _compared(self, keys: Sequence[str], metrics: Sequence[str], ci: float) -> pl.DataFrame:
-        options: dict[str, Any] = {**self.options, "ci": ci, "metrics": metrics}
-        baseline = None if self.reference is None else self.reference.rollup(keys)
-        return named(self.counts.rollup(keys).compare(baseline=baseline, **options), keys)
+    def scores(self, keys: Sequence[str], metrics: Sequence[str]) -> list[Row]:
+        counts = self.counts(keys)
+        return by_segment(counts.score(metrics, **self.options).hstack(coverage_of(counts)), keys)
 
     @cached_property
-    def comparison(self) -> pl.DataFrame | None:
-        if self.reference is None and "with a baseline" not in self.counts.traits:
+    def unanswered(self) -> list[Row]:
+        """The values of each key for which the model made no prediction at all."""
+        frames = (
+            (key, counts.segments().hstack(coverage_of(counts)))
+            for key in self.keys
+            for counts in [self.counts([key], "alone")]
+        )
+        whole = pl.col("no_prediction") == pl.col("n") + pl.col("n_unscored")
+        rows = [row for key, frame in frames for row in by_segment(frame.filter(whole), [key])]
+        return sorted(rows, key=lambda row: -row["no_prediction"])
+
+    def _compared(self, keys: Sequence[str], metrics: Sequence[str], ci: float) -> list[Row]:
+        options: dict[str, Any] = {**self.options, "ci": ci, "metrics": metrics}
+        if (reference := self.job.reference) is None:
+            return by_segment(self.counts(keys, "pair").compare(**options), keys)
+        baseline = self.counts(keys, job=reference)
+        return by_segment(self.counts(keys).compare(baseline=baseline, **options), keys)
+
+    @cached_property
+    def comparison(self) -> list[Row]:
+        """A row per metric; none if there is no baseline."""
+        has_baseline = self.job.reference is not None or self.job.views.state.paired
+        return self._compared([], self.metrics, self.ci) if has_baseline else []
+
+    @cached_property
+    def improvement(self) -> Finding:
+        """The gate's finding on whether the candidate is no worse."""
+        return self.job.gate.judge(self._rule(metric=self.lead, not_worse_by=0))[0]
+
+    @cached_property
+    def headline(self) -> Finding | None:
+        """The gate's finding on whether the leading value holds, roughly, for all the rows."""
+        value, low, high = (self.overall[self.lead + end] for end in ("", "_low", "_high"))
+        if value is None or (not self.overall["n_unscored"] and not self.time):
             return None
-        return self._compared([], self.metrics, self.ci)
+        slack = max(high - low, 0.02 * abs(value))
+        bound = {"max": high + slack} if self.worse > 0 else {"min": low - slack}
+        return self.job.gate.judge(self._rule(metric=self.lead, **bound))[0]
+
+    def _rule(self, **rule: Any) -> am.Rules:
+        return am.Rules([rule], ci=self.ci)
 
     @cached_property
     def unequally_labelled(self) -> tuple[float, float] | None:
         """The scored shares here and in the reference, if they differ too much to compare."""
-        if self.reference is None:
+        if self.job.reference is None:
             return None
-        sizes = [each.rollup().segments().row(0) for each in (self.counts, self.reference)]
+        sizes = [self.counts(job=each).segments().row(0) for each in (self.job, self.job.reference)]
         shares = [n / max(n + unscored, 1) for n, unscored in sizes]
-        error = math.sqrt(
-            sum(p * (1 - p) / max(sum(size), 1) for p, size in zip(shares, sizes, strict=True))
-        )
-        return (
-            (shares[0], shares[1])
-            if abs(shares[0] - shares[1]) > max(3 * error, 0.02 * max(shares))
-            else None
-        )
+        pairs = zip(shares, sizes, strict=True)
+        error = math.sqrt(sum(p * (1 - p) / max(sum(size), 1) for p, size in pairs))
+        differ = abs(shares[0] - shares[1]) > max(3 * error, 0.02 * max(shares))
+        return (shares[0], shares[1]) if differ else None
 
     @cached_property
-    def changes(self) -> pl.DataFrame | None:
+    def changes(self) -> dict[Segment, Row]:
         """The leading metric against the baseline, in the segments of every level."""
-        if self.comparison is None or not self.keys or self.unequally_labelled:
-            return None
+        if not self.comparison or not self.keys or self.unequally_labelled:
+            return {}
         # A two-sided test spends half of its risk on "worse". The single keys share the other half.
         single = 1 - (1 - self.ci) / len(self.keys)
-        return pl.concat(
-            self._compared(keys, [self.lead], self.ci if keys == self.keys else single)
+        return {
+            row["segment"]: row
             for keys in self.levels
-        )
+            for row in self._compared(keys, [self.lead], self.ci if keys == self.keys else single)
+        }
 
     @cached_property
-    def regressions(self) -> list[dict[str, Any]]:
+    def regressions(self) -> list[Row]:
         """By falling harm."""
-        if self.changes is None:
-            return []
-        harm = pl.col("difference").abs() * pl.col("n")
-        return self.changes.filter(verdict="worse").sort(harm, descending=True).to_dicts()
+        worse = [row for row in self.changes.values() if row["verdict"] == "worse"]
+        return sorted(worse, key=lambda row: -abs(row["difference"]) * row["n"])
 
-    def monitored(self, keys: Sequence[str], history: int) -> pl.DataFrame:
-        assert self.time
-        alpha = (1 - self.ci) / (len(self.levels) + 1)
-        counts = self.counts.rollup(*keys, self.time)
-        return counts.monitor(self.time, self.lead, reference=history, alpha=alpha, **self.options)
+    def _alarm_rules(
+        self, history: int, metric: str | None = None, levels: int | None = None
+    ) -> am.Rules | None:
+        rule = {"metric": metric or self._asked[0], "no_alarm": True, "history": history}
+        rules = [
+            rule | {"by": keys, "inconclusive": "pass"} for keys in [[], *self.levels][:levels]
+        ]
+        return am.Rules(rules, ci=self.ci) if self.time else None
 
     @cached_property
     def history(self) -> int:
         """As asked, or else half of the complete periods, within limits."""
         if self.job.settings.history is not None:
             return self.job.settings.history
-        complete = self.monitored([], _LONGEST_HISTORY).filter(pl.col("status") != "incomplete")
-        return min(max(complete.height // 2, _SHORTEST_HISTORY), _LONGEST_HISTORY)
+        rules = self._alarm_rules(_LONGEST_HISTORY, self.lead, 1)
+        trend = rules and self.job.gate.judge(rules)[0].trend
+        complete = int(trend.periods["complete"].sum()) if trend else 0
+        return min(max(complete // 2, _SHORTEST_HISTORY), _LONGEST_HISTORY)
 
     @cached_property
-    def watched(self) -> dict[tuple[str, ...], pl.DataFrame]:
-        """The monitor's table for the total and for each level."""
-        levels = [[], *self.levels] if self.time else []
-        return {
-            tuple(keys): self.monitored(keys, self.history).drop_nulls(self.time) for keys in levels
-        }
+    def watched(self) -> list[Finding]:
+        """The page's own watch on the leading metric: the total, then every level's segments."""
+        rules = self.time and self._alarm_rules(self.history, self.lead)
+        return self.job.gate.judge(rules, 1 / (len(self.levels) + 1)) if rules else []
 
     @cached_property
-    def drift(self) -> pl.DataFrame | None:
-        """Per segment with a complete period: its `usual` value, and its `latest` period's.
-
-        Also that period's `status`, the value `lately` since the latest alarm began, and the first
-        and last period of that alarm as `since` and `until`.
-        """
-        if self.time is None:
-            return None
-        time, status, value, n = map(pl.col, ("period", "status", "value", "n"))
-        run = (status == "alarm").rle_id()
-        in_alarm = run == run.filter(status == "alarm").max()
-
-        def mean(chosen: pl.Expr) -> pl.Expr:
-            return ((value * n).filter(chosen).sum() / n.filter(chosen).sum()).fill_nan(None)
-
-        tables = (
-            named(table, keys).rename({self.time: "period"}) for keys, table in self.watched.items()
-        )
-        return (
-            pl.concat(tables)
-            .filter(status != "incomplete")
-            .group_by("segment", maintain_order=True)
-            .agg(
-                time.last(),
-                status.last(),
-                n.last(),
-                latest=value.last(),
-                usual=mean((status != "alarm") & (time < time.last())),
-                lately=mean(in_alarm),
-                since=time.filter(in_alarm).first(),
-                until=time.filter(in_alarm).last(),
-            )
-        )
+    def periods(self) -> pl.DataFrame | None:
+        """The monitor's table for the total."""
+        trend = self.watched[0].trend if self.watched else None
+        periods = trend.periods.drop_nulls("period") if trend else None
+        return periods if periods is not None and periods.height else None
 
     @cached_property
-    def alarms(self) -> list[dict[str, Any]]:
-        """Those that stand, by falling harm."""
-        if self.drift is None:
-            return []
-        harm = (pl.col("lately") - pl.col("usual")).abs() * pl.col("n")
-        return self.drift.filter(status="alarm").sort(harm, descending=True).to_dicts()
+    def alarms(self) -> list[Finding]:
+        """Those of its own watch that stand, by falling loss."""
+        standing = [each for each in self.watched if each.status == "fail"]
+        return sorted(standing, key=lambda each: -abs((each.trend and each.trend.excess) or 0))
 
     @cached_property
-    def gate(self) -> am.GateResult | str | None:
-        """The verdict, or why the rules of a shared config file do not fit this run."""
+    def _rules_fit(self) -> bool:
+        named = self.job.rules
+        return bool(named and (self.job.segment_keys or not named.need_segments))
+
+    @cached_property
+    def _judged(self) -> tuple[list[Finding], str | None]:
         try:
-            return self.job.judge(self.counts, self.reference) if self.job.rules else None
+            return (self.job.judge() if self.job.rules else []), None
         except AggMetricsError as error:
             warn(f"The rules could not be judged. {error}")
-            return str(error)
+            return [], str(error)
+
+    @property
+    def findings(self) -> list[Finding]:
+        """Those of the job's rules."""
+        return self._judged[0]
+
+    @property
+    def rules_error(self) -> str | None:
+        """Why the rules of a shared config file do not fit this run."""
+        return self._judged[1]
 
     @cached_property
-    def policy(self) -> am.Policy | str | None:
-        """The rule that would cost least, or why none can be fitted."""
+    def _fitted(self) -> tuple[am.Policy | None, str | None]:
         job = self.job
-        if (
-            job.holds_counts
-            or job.policy
-            or job.settings.count
-            or self.costs is None
-            or not job.models.scores
-        ):
-            return None
+        needs_rows = job.holds_counts or job.settings.count
+        if needs_rows or job.policy or self.costs is None or not job.models.scores:
+            return None, None
         try:
             with warnings.catch_warnings(action="ignore", category=AggMetricsWarning):
-                return job.fit()
+                return job.fit(), None
         except AggMetricsError as error:
-            return str(error)
+            return None, str(error)
+
+    @property
+    def policy(self) -> am.Policy | None:
+        """The rule that would cost least."""
+        return self._fitted[0]
+
+    @property
+    def policy_error(self) -> str | None:
+        return self._fitted[1]
 
     @cached_property
     def probabilities(self) -> am.Counts | None:
         """In total, with bins."""
-        if self.job.holds_counts:
-            has_bins = {"with probabilities", "with scores"} <= set(self.counts.traits)
-            return self.total if has_bins else None
-        scores = self.job.models.scores
-        return self.job.count_columns([], **scores) if "proba" in scores else None
+        counts = self.job.ask(Question((), "alone", "calibration"))
+        return counts if {"with probabilities", "with scores"} <= set(counts.traits) else None
 
     @cached_property
-    def slices(self) -> pl.DataFrame:
-        """Those that are really worse than the rest."""
+    def slices(self) -> list[Row]:
+        """Those that are really worse than the rest. Keys are ranked, as null means unused."""
+        counts, names = self.counts(self.keys), aliases(self.keys)
+        ranked = counts.rollup([pl.col(name).rank("dense").fill_null(0) for name in names])
         options = self.job.settings.given("undefined")
-        return self.segmented.slices(self.lead, costs=self.costs, fdr=1 - self.ci, **options).drop(
-            self.keys
-        )
+        found = ranked.slices(self.lead, costs=self.costs, fdr=1 - self.ci, **options).to_dicts()
+        values = {
+            name: [
+                None,
+                *(each.values[0] for each in segments_of(own.drop_nulls().unique().sort(name))),
+            ]
+            for name in names
+            for own in [counts.segments().select(name)]
+        }
+        for row in found:
+            used = [pair for pair in zip(self.keys, names, strict=True) if row[pair[1]] is not None]
+            row["segment"] = Segment(
+                *zip(*((key, values[n][row[n]]) for key, n in used), strict=True)
+            )
+        return found
 
     @cached_property
-    def diagnostics(self) -> pl.DataFrame:
-        """The findings of the total, then of every segment."""
-        levels = [self.total, self.segmented] if self.keys else [self.total]
-        return pl.concat(
-            named(each.diagnose(self.metrics, costs=self.costs), each.keys) for each in levels
-        )
+    def diagnostics(self) -> list[Row]:
+        """Those of the total, then of every segment."""
+        return [
+            row
+            for keys in [[], *self.levels[-1:]]
+            for row in by_segment(self.counts(keys).diagnose(self.metrics, costs=self.costs), keys)
+        ]

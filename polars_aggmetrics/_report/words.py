@@ -13,6 +13,7 @@ import polars as pl
 
 import polars_aggmetrics as am
 
+from .._api.views import Cause
 from .._io.display import printable, shown
 from .study import Study
 
@@ -86,11 +87,8 @@ class Words:
     @property
     def period(self) -> str:
         s, study = self.study.job.settings, self.study
-        by_day = (
-            s.time
-            and not study.job.holds_counts
-            and study.counts.segments().schema.get(s.time) == pl.Date
-        )
+        is_date = s.time and study.job.views.schema.get(s.time) == pl.Date
+        by_day = is_date and not study.job.holds_counts
         return _PERIODS.get(s.every or ("1d" if by_day else ""), "period")
 
     def when(self, time: Any) -> str:
@@ -98,6 +96,11 @@ class Words:
             return f"{self.study.time} {time}"
         day = f"{time.day} {time:%b %Y}" + (f" {time:%H:%M}" if isinstance(time, datetime) else "")
         return f"the {self.period} of {day}" if self.period in ("week", "month", "quarter") else day
+
+    def cause(self, cause: Cause, *, opens: bool = True) -> str:
+        period = None if cause.period is None else self.when(cause.period)
+        sentence = cause._replace(period=period).sentence
+        return capital(sentence) if opens else sentence
 
     @property
     def models(self) -> tuple[str, str]:
@@ -115,7 +118,7 @@ class Words:
     @property
     def prices(self) -> str:
         costs, stake = self.study.costs, self.study.job.settings.stake
-        staked = "with stakes" in self.study.counts.traits
+        staked = self.study.job.views.state.staked
         times = f", times the row's {printable(stake or 'stake')}" if staked else ""
         if not isinstance(costs, am.CostMatrix | am.StepCosts):
             return "As given, by position."

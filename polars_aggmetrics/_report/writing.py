@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from datetime import date
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from .._definitions.errors import AggMetricsError
 from .._io.atomic import replacing
@@ -34,7 +34,7 @@ def report(
     total: bool | None = None,
     weight: str | None = None,
     stake: str | None = None,
-    cluster: str | None = None,
+    cluster: str | Literal[False] | None = None,
     count: str | None = None,
     truth_from: Any = None,
     on: str | Sequence[str] | None = None,
@@ -61,6 +61,7 @@ def report(
     title: str | None = None,
     verbose: bool | None = None,
     config: PathLike | None = None,
+    client: Any = None,
 ) -> None:
     """Write the page of the `report` command. Needs the `plot` extra.
 
@@ -70,14 +71,19 @@ def report(
     Args:
         source: `Counts`, or anything that `am.count` takes; None for the config file's `inputs`.
         output: The HTML file. A write that fails leaves the old one whole.
+        cluster: A column, or False for the command's `--independent`.
+        client: A Dask client, to count the files on its workers.
     """
     options = dict(locals())
     options["inputs"], options["output"] = options.pop("source"), os.fspath(output)
+    options["independent"] = None
+    if cluster is False:
+        options |= {"cluster": None, "independent": True}
     for name in _COLUMNS:
         given = options[name] if isinstance(options[name], list | tuple) else [options[name]]
         if not all(isinstance(each, str | None) for each in given):
             raise AggMetricsError(f"In a report, `{name}` takes the names of columns.")
-    page = render(Job(settings_from(options), compares=True))
+    page = render(Job(settings_from(options), compares=True, keeps_scores=True))
     with replacing(output) as draft:
         draft.write_bytes(page.encode())
 

@@ -26,7 +26,7 @@ def test_values_verdicts_and_rows_that_only_one_model_scored():
     found = am.compare(log, **PAIR, metrics=metrics, by="g", costs=COSTS, **amounts)
     assert found.columns == [
         *["g", "metric", "n", "baseline", "candidate", "difference", "low", "high", "p_value"],
-        *["q_value", "verdict", "dominance", "n_baseline_only", "n_candidate_only"],
+        *["q_value", "verdict", "dominance", "n_baseline_only", "n_candidate_only", "guarded"],
     ]
     for side, pred in (("baseline", "a"), ("candidate", "b")):
         alone = count(log.drop_nulls().with_columns(p=pred), by="g", **amounts)

@@ -7,7 +7,7 @@ from polars.io.plugins import register_io_source
 from polars.testing import assert_frame_equal
 
 import polars_aggmetrics as am
-from polars_aggmetrics._counts import dense
+from polars_aggmetrics._counts.dense import DenseTables
 
 RNG = np.random.default_rng(0)
 ROWS = 3_000
@@ -20,12 +20,16 @@ KEYS = {
     "enum": pl.Series(list("gfedcba"), dtype=pl.Enum(list("xabcdefg"))).gather(SMALL),
     "climbing": pl.date_range(date(1969, 1, 1), date(1980, 1, 1), eager=True).head(ROWS),
     "falling": pl.Series(np.arange(ROWS)[::-1] // 9),
+    "text": pl.Series(list("gfedcba")).gather(SMALL),
     "all null": pl.Series([None] * ROWS, dtype=pl.Int16),
 }
 
 
-def in_batches(frame):
-    return pl.concat([piece.lazy() for piece in frame.iter_slices(100)])
+def summed(frame, keys):
+    tables = DenseTables({**frame.schema, "n": pl.Int64()}, [(keys, ["n"])], ["n"])
+    for batch in tables.narrowed(frame.lazy()).collect().iter_slices(100):
+        tables.add(batch)
+    return tables.frames()[0]
 
 
 def in_files(frame, folder):
@@ -39,7 +43,7 @@ def test_it_equals_the_group_by(kind, nulls):
     frame = pl.DataFrame({"a": KEYS[kind], "b": SMALL.shuffle(1) % 3}).select(
         pl.when(pl.Series(RNG.random(ROWS) >= nulls)).then(name).alias(name) for name in "ab"
     )
-    cells, _ = dense.dense_counts(in_batches(frame), ["a", "b"], "n", [])
+    cells = summed(frame, ["a", "b"])
     expected = frame.group_by("a", "b").agg(n=pl.len().cast(pl.Int64))
     assert_frame_equal(cells, expected, check_row_order=False)
 
@@ -47,7 +51,7 @@ def test_it_equals_the_group_by(kind, nulls):
 @pytest.mark.parametrize("late", [10**7, 2**63 - 1, -(2**63)])
 def test_a_key_that_outgrows_the_array_late_loses_no_row(late, tmp_path):
     frame = pl.DataFrame({"g": SMALL.clone().scatter(ROWS - 1, late), "y": SMALL % 2, "p": 1})
-    assert dense.dense_counts(in_batches(frame), ["g"], "n", []) is None
+    assert summed(frame, ["g"]).sort("g").rows() == frame.group_by("g").len().sort("g").rows()
     counted = am.count(in_files(frame, tmp_path), truth="y", pred="p", by="g").score("accuracy")
     expected = frame.group_by("g").agg(pl.len(), pl.col("y").mean()).sort("g")
     assert counted.select("g", "n", "accuracy").rows() == expected.rows()

@@ -188,8 +188,17 @@ def test_flights(shared):
     assert found[2:] == pytest.approx((0.65789, 0.7316, 0.7856, 0.8171), abs=3e-4)
 
 
-def test_a_query_that_changes_between_the_passes_is_refused():
-    sizes = iter([9000, 8000])
-    fickle = pl.defer(lambda: LOG.head(next(sizes)), schema=LOG.schema)
-    with pytest.raises(am.AggMetricsError, match="other rows the second time"):
-        count(fickle, labels=range(3))
+def test_scores_take_one_pass():
+    passes = []
+    query = pl.defer(lambda: passes.append(1) or LOG, schema=LOG.schema)
+    assert count(query, labels=range(3)) == count(LOG, labels=range(3))
+    assert len(passes) == 1
+
+
+def test_a_class_that_has_only_rows_of_no_weight():
+    log = pl.DataFrame({"y": [0, 1, 2, 0, 1], "s": [0.1, 0.4, 0.9, 0.5, 0.7], "w": [1, 1, 0, 1, 1]})
+    found, declared = (
+        am.count(log, truth="y", score="s", weight="w", labels=labels).score("roc_auc")
+        for labels in (None, [0, 1, 2])
+    )
+    assert found["roc_auc"].item() == declared["roc_auc"].item() == 0.75

@@ -192,9 +192,13 @@ def output_columns():
         "segments": counts.segments(),
         "gaps": counts.gaps("mae"),
         "monitor": am.count(LOG, truth="y", pred="p", by="day").monitor("day", "accuracy"),
-        "evaluation": am.fit_policy(policy_rows(), truth="y", score="score", costs=COSTS).evaluation,
+        "evaluation": am.fit_policy(
+            policy_rows(), truth="y", score="score", costs=COSTS
+        ).evaluation,
         **{
-            f"Counts.{name}": getattr(am.count(LOG, truth="y", proba="proba", labels=GRADES), name)()
+            f"Counts.{name}": getattr(
+                am.count(LOG, truth="y", proba="proba", labels=GRADES), name
+            )()
             for name in ("calibration", "sweep", "binning_error")
         },
         "to_frame": COSTS.to_frame(),

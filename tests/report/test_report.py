@@ -1,4 +1,3 @@
-import html
 import os
 import re
 import shutil
@@ -12,6 +11,8 @@ from support import GRADES, graded_log
 
 import polars_aggmetrics as am
 from benchmarks.weekly import daily_counts
+
+from .reading import first_screen, headings, opening, wrong_in
 
 LINE = "report log.parquet --truth grade --pred pred -o report.html"
 FULL = f"{LINE} --by region --over 3 --under 1 --baseline old --proba proba --time day --every 1w"
@@ -29,25 +30,6 @@ def report(cli):
     return write
 
 
-def headings(page):
-    return re.findall("<h2>(.*?)</h2>", page)
-
-
-def first_screen(page):
-    text = re.sub(r"<[^>]*>", " ", page.partition("<main>")[2].partition("<h2>")[0])
-    return " ".join(html.unescape(text).split())
-
-
-def opening(source, **options):
-    am.report(source, "report.html", **{"truth": "y", "pred": "p", **options})
-    return first_screen(Path("report.html").read_text(encoding="utf-8"))
-
-
-def wrong_in(errors, rows):
-    """Predictions for blocks of rows whose truth is False, with so many errors in each."""
-    return (np.arange(rows) < np.array(errors)[:, None]).ravel()
-
-
 def test_it_leads_with_the_answers(report):
     log, costs = graded_log(), am.CostMatrix.asymmetric(GRADES, over=3, under=1)
     page = report(log, f"{FULL} --labels low,medium,high --unit EUR")
@@ -57,7 +39,7 @@ def test_it_leads_with_the_answers(report):
     assert "Is anything drifting? Too early to say" in text
     assert "Would a fitted decision rule cost less?" in text
     assert "Each step too high costs 3 and each step too low 1 EUR" in text
-    assert "Rows are taken as independent" in text
+    assert "Rows of one day are not taken as independent" in text
     assert "loses most in region=south" in page
     assert headings(page)[:5] == ["Trend", "Segments", "Thresholds", "Calibration", "Diagnostics"]
     assert not re.search("n_unscored|q_value|>tp<", page)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -12,18 +13,20 @@ from ..._counts.scoring.cells import void_segments
 from ..._counts.scoring.scorecard import Scorecard
 from ..._counts.state import PRED, ROWS, SEGMENT, TRUTH
 from ..._definitions.arrays import ratio
-from ..._definitions.wording import counted
-from ..statistics import benjamini_hochberg, normal_tail
-from ..uncertainty.clusters import by_block
-from .findings import Finding
+from ..._definitions.wording import counted, preview
+from ..._inference.design_effects import clusterings_of
+from ..._inference.jackknife import by_block
+from ..._inference.statistics import benjamini_hochberg, normal_tail
+from .findings import Diagnostic
 
 FEWEST_ROWS = 30
 FEWEST_CLUSTERS = 20
 LEAST_COVERAGE = 0.9
 LEAST_COVERAGE_GAP = 0.05
+_CHANCE = 0.05
 
 
-def data_findings(card: Scorecard) -> Iterator[Finding]:
+def data_findings(card: Scorecard) -> Iterator[Diagnostic]:
     yield from _too_few_rows(card)
     yield from _too_few_clusters(card)
     yield from _low_coverage(card.table)
@@ -35,11 +38,12 @@ def data_findings(card: Scorecard) -> Iterator[Finding]:
     if card.table.state.kind != "actions":
         yield from _never_predicted(card)
     if not card.table.multilabel:
+        yield from _no_shared_labels(card)
         yield from _uneven_coverage(card.table)
         yield from _no_better_than_constant(card)
 
 
-def _too_few_rows(card: Scorecard) -> Iterator[Finding]:
+def _too_few_rows(card: Scorecard) -> Iterator[Diagnostic]:
     table = card.table
     rows = table.sizes["n"].to_numpy().astype(np.float64)
     effective = table.state.weighted and not table.multilabel
@@ -49,30 +53,31 @@ def _too_few_rows(card: Scorecard) -> Iterator[Finding]:
     for segment in np.flatnonzero(rows < FEWEST_ROWS - 1e-6):
         kind = "effective" if effective else "scored"
         message = f"Only {rows[segment]:.3g} {kind} rows; expect the metrics to swing widely."
-        yield Finding(int(segment), "too_few_rows", message, rows[segment])
+        yield Diagnostic(int(segment), "too_few_rows", message, rows[segment])
 
 
-def _too_few_clusters(card: Scorecard) -> Iterator[Finding]:
-    if not card.table.state.clustered:
+def _too_few_clusters(card: Scorecard) -> Iterator[Diagnostic]:
+    own = [each.tables[-1] for each in clusterings_of(card.table) if not each.of_periods]
+    if not own:
         return
-    cells = card.cells_in_blocks
+    cells = replace(card, table=own[0]).cells_in_blocks
     weight = by_block(cells.segments, cells.segment, cells.block, cells.weight)
     blocks = (weight[:, :-1] > 0).sum(1)
     mostly_clustered = weight[:, -1] < weight.sum(1) / 2
     for segment in np.flatnonzero((blocks < FEWEST_CLUSTERS) & mostly_clustered):
         message = f"Only about {blocks[segment]} clusters; even wide intervals may be too narrow."
-        yield Finding(int(segment), "too_few_clusters", message, blocks[segment])
+        yield Diagnostic(int(segment), "too_few_clusters", message, blocks[segment])
 
 
-def _low_coverage(table: CountTable) -> Iterator[Finding]:
+def _low_coverage(table: CountTable) -> Iterator[Diagnostic]:
     scored, unscored = table.sizes.to_numpy().T
     coverage = 1 - ratio(unscored, scored + unscored)
     for segment in np.flatnonzero(coverage < LEAST_COVERAGE):
         message = f"Only {coverage[segment]:.0%} of rows are scored; the rest may be unlike them."
-        yield Finding(int(segment), "low_coverage", message, coverage[segment])
+        yield Diagnostic(int(segment), "low_coverage", message, coverage[segment])
 
 
-def _uneven_coverage(table: CountTable) -> Iterator[Finding]:
+def _uneven_coverage(table: CountTable) -> Iterator[Diagnostic]:
     """Each predicted class's share of labelled rows, tested against that of the other classes."""
     rows, labelled = pl.col(ROWS).cast(pl.Float64), pl.col("labelled")
     classes = (
@@ -101,12 +106,34 @@ def _uneven_coverage(table: CountTable) -> Iterator[Finding]:
             f"{own:.0%} of rows predicted as {label!r} have a truth, against {others:.0%} of the "
             "others. Labels that arrive late or selectively can imitate drift."
         )
-        yield Finding(segment, "uneven_coverage", message, value)
+        yield Diagnostic(segment, "uneven_coverage", message, value)
 
 
-def _never_predicted(card: Scorecard) -> Iterator[Finding]:
+def _no_shared_labels(card: Scorecard) -> Iterator[Diagnostic]:
+    cells, labels = card.cells, card.grid.scale.labels
+    true, predicted = (np.unique(codes) for codes in cells.codes)
+    if card.table.state.kind == "actions" or np.intersect1d(true, predicted).size:
+        return
+    truths, predictions = (preview([labels[code] for code in own]) for own in (true, predicted))
+    message = f"The truths {truths} and the predictions {predictions} have no label in common."
+    for segment in np.unique(cells.segment):
+        yield Diagnostic(int(segment), "no_shared_labels", message, 0)
+
+
+def _never_predicted(card: Scorecard) -> Iterator[Diagnostic]:
+    """Unless chance explains it, were the class predicted as often as it is elsewhere."""
+    size, weight = len(card.grid.scale), card.cells.total(card.cells.weight)
+    true, said = np.zeros((2, size, 1))
+    for _, parts in card.part_batches("multiclass"):
+        true += (parts.tp + parts.fn).sum(1, keepdims=True)
+        said += (parts.tp + parts.fp).sum(1, keepdims=True)
+    rows_per_weight = ratio(card.cells.effective_rows(), weight)
+    surprising = np.log(max(card.cells.segments, 1) / _CHANCE)
     for first, parts in card.part_batches("multiclass"):
-        for place, segment in np.argwhere((parts.fn > 0) & (parts.tp + parts.fp == 0)):
+        rows = parts.fn * rows_per_weight[first : first + parts.fn.shape[1]]
+        is_beyond_chance = (said == 0) | (rows * ratio(said, true - parts.fn) > surprising)
+        never = (parts.fn > 0) & (parts.tp + parts.fp == 0)
+        for place, segment in np.argwhere(never & is_beyond_chance):
             missed = parts.fn[place, segment]
             amount = (
                 f"a weight of {missed:,.4g}"
@@ -116,10 +143,10 @@ def _never_predicted(card: Scorecard) -> Iterator[Finding]:
             message = (
                 f"Class {card.grid.scale.labels[place]!r} has {amount} but is never predicted."
             )
-            yield Finding(first + int(segment), "never_predicted", message, missed)
+            yield Diagnostic(first + int(segment), "never_predicted", message, missed)
 
 
-def _no_better_than_constant(card: Scorecard) -> Iterator[Finding]:
+def _no_better_than_constant(card: Scorecard) -> Iterator[Diagnostic]:
     grid, size = card.grid, len(card.grid.scale)
     for segments, cells in card.cells.batches(size, 1_000_000) if size else ():
         truth, pred = cells.codes
@@ -146,6 +173,6 @@ def _no_better_than_constant(card: Scorecard) -> Iterator[Finding]:
             message = (
                 f"Always predicting {label!r} has {what} {constant:.4g}; the model has {mine:.4g}."
             )
-            yield Finding(
+            yield Diagnostic(
                 segments.start + int(segment), "no_better_than_constant", message, mine - constant
             )

@@ -13,7 +13,7 @@ from ..._definitions.metrics import MeasureMetric
 from ..._definitions.names import MetricSpecs
 from ..._definitions.rank_metrics import RankMetric
 from .data_findings import data_findings
-from .findings import CODES, SEVERITY, Finding
+from .findings import CODES, SEVERITY, Diagnostic
 from .metric_findings import coarse_bins, metric_findings
 
 
@@ -32,7 +32,7 @@ def diagnose(table: CountTable, metrics: MetricSpecs | None, costs: Costs | None
     return table.keyed(pl.DataFrame(rows, schema, orient="row"), segments)
 
 
-def findings(card: Scorecard) -> Iterator[Finding]:
+def findings(card: Scorecard) -> Iterator[Diagnostic]:
     yield from data_findings(card)
     for metric, values in zip(card.metrics, card.estimates, strict=True):
         if isinstance(metric, MeasureMetric):

@@ -12,6 +12,7 @@ CODES = {
     "too_few_clusters": "warning",
     "low_coverage": "warning",
     "uneven_coverage": "warning",
+    "no_shared_labels": "warning",
     "never_predicted": "warning",
     "no_better_than_constant": "warning",
     "coarse_bins": "warning",
@@ -25,7 +26,7 @@ CODES = {
 """Each code with its severity, in the order in which a segment's findings are listed."""
 
 
-class Finding(NamedTuple):
+class Diagnostic(NamedTuple):
     segment: int
     code: str
     message: str

@@ -13,14 +13,16 @@ from ..._definitions.metrics import MeasureMetric
 from ..._definitions.properties import all_wrong, evaluate, properties
 from ..._definitions.rank_metrics import RankMetric
 from ..._definitions.wording import preview
-from .findings import Finding
+from .findings import Diagnostic
 
 
-def metric_findings(card: Scorecard, metric: MeasureMetric, values: Floats) -> Iterator[Finding]:
+def metric_findings(card: Scorecard, metric: MeasureMetric, values: Floats) -> Iterator[Diagnostic]:
     scored = np.flatnonzero(card.table.sizes["n"].to_numpy() > 0)
     for code, message, value in _by_formula(card, metric):
         for segment in scored:
-            yield Finding(int(segment), code, message, values[segment] if value is None else value)
+            yield Diagnostic(
+                int(segment), code, message, values[segment] if value is None else value
+            )
     if metric.average in ("macro", "weighted", "micro"):
         yield from _by_parts(card, metric, values)
 
@@ -56,7 +58,7 @@ def _by_formula(card: Scorecard, metric: MeasureMetric) -> Iterator[tuple[str, s
         yield "wrong_direction", message, None
 
 
-def _by_parts(card: Scorecard, metric: MeasureMetric, values: Floats) -> Iterator[Finding]:
+def _by_parts(card: Scorecard, metric: MeasureMetric, values: Floats) -> Iterator[Diagnostic]:
     labels = card.grid.scale_of(metric.task).labels
     zero, one = (replace(card, metrics=[metric], undefined=u).estimates[0] for u in ("zero", "one"))
     for first, parts in card.part_batches(metric.task):
@@ -72,7 +74,7 @@ def _by_parts(card: Scorecard, metric: MeasureMetric, values: Floats) -> Iterato
                     f"{metric.name} is {here[at]:.3g}, outside the range of its parts "
                     f"({low[at]:.3g} to {high[at]:.3g}); it is no average of them."
                 )
-                yield Finding(first + int(at), "micro_outside_parts", message, here[at])
+                yield Diagnostic(first + int(at), "micro_outside_parts", message, here[at])
             continue
         for at in np.flatnonzero(undefined.any(0)):
             low_end, high_end = zero[first + at], one[first + at]
@@ -85,13 +87,13 @@ def _by_parts(card: Scorecard, metric: MeasureMetric, values: Floats) -> Iterato
                 f"with undefined='zero' and {high_end:.3g} with 'one'."
             )
             ends = [low_end, high_end, here[at]]
-            yield Finding(
+            yield Diagnostic(
                 first + int(at), "undefined_parts", message, np.nanmax(ends) - np.nanmin(ends)
             )
 
 
-def coarse_bins(card: Scorecard, metric: RankMetric) -> Iterator[Finding]:
+def coarse_bins(card: Scorecard, metric: RankMetric) -> Iterator[Diagnostic]:
     bounds = card.histograms(1).binning_error(metric)
     for segment in np.flatnonzero(bounds > 0.02):
         message = f"{metric.name} may be off by {bounds[segment]:.2g}. Count with more bins."
-        yield Finding(int(segment), "coarse_bins", message, bounds[segment])
+        yield Diagnostic(int(segment), "coarse_bins", message, bounds[segment])

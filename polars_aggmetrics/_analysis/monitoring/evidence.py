@@ -1,12 +1,17 @@
 """Evidence that a series has turned worse, which may be looked at after every period.
 
-Each period is forecast from the earlier ones, so that the series' own swings are allowed for. The
-forecast's error becomes a normal score, and a gambler bets on a rise that starts at any period. The
-winnings are an e-process: with no change, they ever reach `1 / alpha` with a chance of `alpha`.
+It is an e-detector (Shin, Ramdas and Rinaldo, 2024) in the manner of Shiryaev and Roberts:
+
+    evidence = (evidence + prior of a change now) * exp(rise * (score - margin) - rise ** 2 / 2)
+
+The score is the normal score of a period's error against an autoregressive forecast, so the series'
+own swings are allowed for. With no change, Ville's inequality bounds by `alpha` the chance that the
+evidence ever reaches `1 / alpha`. The margin covers what the forecast does not.
 """
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -15,37 +20,71 @@ from scipy import special
 from ..._definitions.arrays import Floats, Ints, Mask, ratio
 
 _RISES = np.array([[0.5], [1.0], [2.0]])
-"""The rises that are bet on, in standard deviations."""
-_HALF_SPENT = 90
-"""After so many periods, half of the stake has been placed."""
+"""In standard deviations."""
+_PRIOR_HALF_LIFE = 90
+"""After so many periods, half of the prior on the time of a change has been spent."""
 _LARGEST_SCORE = 3.0
 """So that one freak period raises no alarm."""
-_DELAY = 7
+_DELAY = 28
 """How long a period waits to join the history, which would else learn a break as usual."""
+_MARGIN_PER_AUTOCORRELATION = 0.5
+_GROSS = math.log(2)
+"""By how much a gross level is beyond every usual one. Levels are logarithms or logits."""
+_OWN_PART = 0.25
+"""Of a departure from a control, how much must be the series' own and not the control's."""
 _RECOVERED = 5.0
 """The log likelihood ratio at which an alarm ends."""
 _MOST_EVIDENCE = 1e12
 
 
 class Periods(NamedTuple):
-    """Complete periods, by series and then by time.
+    """The periods that can be judged, by series and then by time.
 
     Attributes:
         series: Numbered from 0.
         time: In usual steps.
-        level: The value, on a scale on which swings are about normal. Higher is worse.
+        level: On a scale on which swings are about normal. Higher is worse.
         noise: The variance of that from sampling alone.
-        plain: The value as it is. Higher is worse.
+        own: The level before a control was taken off or, if there is none, the plain value.
+        vetoed: Whether the period is known to be no worse than usual.
     """
 
     series: Ints
     time: Floats
     level: Floats
     noise: Floats
-    plain: Floats
+    own: Floats
+    vetoed: Mask
 
     def take(self, chosen: Ints | Mask) -> Periods:
         return Periods._make(each[chosen] for each in self)
+
+
+class Detector(NamedTuple):
+    """How one signal is watched.
+
+    Attributes:
+        share: Its part of `alpha`, before the parts are scaled to add up to 1.
+        margin: The rise in the score that is taken for nothing.
+        controlled: Whether its levels have had a control taken off.
+        gross: Whether two gross periods in a row raise an alarm by themselves.
+    """
+
+    share: float
+    margin: float
+    controlled: bool = False
+    gross: bool = False
+
+
+class Verdicts(NamedTuple):
+    """Per period: the `evidence`, NaN in the reference; whether an `alarm` stands; if so, the
+    place of its first bad period as `onset`; and whether the period is `gross` by itself.
+    """
+
+    evidence: Floats
+    alarm: Mask
+    onset: Ints
+    gross: Mask
 
 
 class _History:
@@ -54,14 +93,15 @@ class _History:
     def __init__(self, periods: Periods, size: int) -> None:
         self._periods, self._sums = periods, np.zeros((10, size))
         self._last = np.zeros(size)
-        self._last_time = np.full(size, -np.inf)
+        self._last_time, self.highest = np.full((2, size), -np.inf)
 
     def learn(self, at: Ints, level: Floats) -> None:
-        series, time, _, noise, plain = self._periods.take(at)
+        series, time, seen, noise, own, _ = self._periods.take(at)
         follows, last = time - self._last_time[series] < 1.5, self._last[series]
         pair = follows * np.array([level**0, level * last, level, last, level**2 + last**2])
-        self._sums[:, series] += [level**0, level, level**2, noise, plain, *pair]
+        self._sums[:, series] += [level**0, level, level**2, noise, own, *pair]
         self._last[series], self._last_time[series] = level, time
+        self.highest[series] = np.maximum(self.highest[series], seen)
 
     def usual(self, series: Ints) -> tuple[Floats, Floats]:
         """The mean and the standard deviation."""
@@ -69,57 +109,68 @@ class _History:
         variance = np.maximum(squares - total**2 / size, 0) / (size - 1)
         return total / size, np.sqrt(np.maximum(variance, noise / size / 4) + 1e-18)
 
-    def scores(self, at: Ints) -> Floats:
-        """Normal scores for the errors of these periods' forecasts."""
+    def scores(self, at: Ints, *, controlled: bool) -> tuple[Floats, Floats, Floats]:
+        """Normal scores against the forecast and against the mean, and the autocorrelation."""
         periods = self._periods
-        series, time, level, noise, plain = periods.take(at)
-        size, _, _, usual_noise, usual_plain, pairs, products, later, earlier, squares = self._sums[
-            :, series
-        ]
+        series, time, level, noise, own, vetoed = periods.take(at)
+        sums = self._sums[:, series]
+        size, _, _, usual_noise, usual_own, pairs, products, later, earlier, squares = sums
         mean, deviation = self.usual(series)
         shared = pairs * mean**2 - mean * (later + earlier)
         seen = ratio(products + shared, squares / 2 + shared).clip(-1, 0.95)
-        # A short history understates how much of one period carries over to the next.
         gap = np.maximum(np.rint(time - periods.time[at - 1]), 1)
-        carried = (seen + (1 + 3 * seen) / size).clip(0, 0.95) ** gap
+        # A short history understates the autocorrelation, by Marriott and Pope's (1954) bias.
+        autocorrelation = (seen + (1 + 3 * seen) / size).clip(0, 0.95)
+        carried = autocorrelation**gap
         before = ((periods.level[at - 1] - mean) / deviation).clip(-_LARGEST_SCORE, _LARGEST_SCORE)
         unexplained = (1 - 2 * carried * seen**gap + carried**2) * (size - 1) / (size - 2)
-        variance = deviation**2 * unexplained * (1 + (1 + before**2) / size)
-        variance = np.maximum(variance + np.maximum(noise - usual_noise / size, 0), noise)
-        error = (level - mean - carried * before * deviation) / np.sqrt(variance)
-        scores = np.minimum(-special.ndtri(special.stdtr(size - 2, -error)), _LARGEST_SCORE)
-        # The level of a small period is pulled towards the worse side even if it has no error.
-        found: Floats = np.where(plain > usual_plain / size, scores, np.minimum(scores, 0))
-        return found
+        # A small period's level leans to the worse side even if it has no error.
+        is_worse = own - usual_own / size > controlled * _OWN_PART * np.maximum(level - mean, 0)
+
+        def score(forecast: Floats, variance: Floats) -> Floats:
+            variance = np.maximum(variance + np.maximum(noise - usual_noise / size, 0), noise)
+            found = -special.ndtri(special.stdtr(size - 2, (forecast - level) / np.sqrt(variance)))
+            return np.minimum(found, _LARGEST_SCORE * (is_worse & ~vetoed), dtype=np.float64)
+
+        of_forecast = deviation**2 * unexplained * (1 + (1 + before**2) / size)
+        return (
+            score(mean + carried * before * deviation, of_forecast),
+            score(mean, deviation**2 * (1 + 1 / size)),
+            autocorrelation,
+        )
 
 
-def evidence(periods: Periods, reference: int, alpha: float) -> tuple[Floats, Mask]:
-    """Each period's evidence, NaN in the reference, and whether an alarm stands.
-
-    The series share one stake, so that `alpha` bounds the chance of a false alarm in any.
-    """
+def watch(
+    periods: Periods, detector: Detector, reference: int, share: float, alpha: float
+) -> Verdicts:
+    """The series divide a `share` of one prior, so `alpha` bounds a false alarm in any of them."""
     lengths = np.bincount(periods.series)
     first, size = np.cumsum(lengths) - lengths, len(lengths)
     level = periods.level - periods.level[np.minimum(first, len(periods.level) - 1)][periods.series]
     history = _History(periods._replace(level=level), size)
-    found, alarms = np.full(len(level), np.nan), np.zeros(len(level), bool)
+    found = Verdicts(level * np.nan, np.zeros(len(level), bool), periods.series * 0, level > np.inf)
     series = np.flatnonzero(lengths > reference)
-    if not (watched := len(series)):
-        return found, alarms
+    if not len(series):
+        return found
+    share /= len(series)
     for place in range(reference):
         history.learn(first[series] + place, level[first[series] + place])
 
-    bets, alarm, last_alarm = np.zeros((len(_RISES), size)), np.zeros(size, bool), np.full(size, -1)
-    rise, recovery = np.zeros((2, size))
+    mixture, alarm = np.zeros((len(_RISES), size)), np.zeros(size, bool)
+    (rise, recovery), last_alarm = np.zeros((2, size)), np.full(size, -1)
     for step in range(lengths.max() - reference):
         series = series[lengths[series] > reference + step]
         at = first[series] + reference + step
         mean, deviation = history.usual(series)
-        unspent, left = _HALF_SPENT / (_HALF_SPENT + step + np.arange(2))
-        winnings = np.exp(_RISES * history.scores(at) - _RISES**2 / 2)
-        bets[:, series] = np.minimum(
-            (bets[:, series] + unspent - left) * winnings, _MOST_EVIDENCE * watched
+        score, plain_score, autocorrelation = history.scores(at, controlled=detector.controlled)
+        margin = detector.margin + _MARGIN_PER_AUTOCORRELATION * autocorrelation
+        unspent, left = _PRIOR_HALF_LIFE / (_PRIOR_HALF_LIFE + step + np.arange(2))
+        likelihood_ratio = np.exp(_RISES * (score - margin) - _RISES**2 / 2)
+        mixture[:, series] = np.minimum(
+            (mixture[:, series] + unspent - left) * likelihood_ratio, _MOST_EVIDENCE / share
         )
+        is_far = (plain_score >= _LARGEST_SCORE) & (level[at] > history.highest[series] + _GROSS)
+        found.gross[at] = detector.gross & is_far
 
         # An alarm stands until the periods fit the usual level far better than the raised one.
         above = ((level[at] - mean) / deviation).clip(-1, _LARGEST_SCORE)
@@ -127,14 +178,34 @@ def evidence(periods: Periods, reference: int, alpha: float) -> tuple[Floats, Ma
         recovery[series] = stood * np.maximum(recovery[series] + raised * (raised / 2 - above), 0)
         rise[series] += ~stood * (above - rise[series]) / 4
         ended = recovery[series] >= _RECOVERED
-        bets[:, series[ended]] = 0
-        wealth = (bets[:, series].mean(0) + left) / watched
-        alarm[series] = alarms[at] = (stood & ~ended) | (wealth >= 1 / alpha)
-        found[at] = np.where(alarms[at], np.maximum(wealth, 1 / alpha), wealth)
+        mixture[:, series[ended]] = 0
+        evidence = (mixture[:, series].mean(0) + left) * share
+        raises = (evidence >= 1 / alpha) | (found.gross[at] & found.gross[at - 1])
+        alarm[series] = found.alarm[at] = (stood & ~ended) | raises
+        found.evidence[at] = np.where(found.alarm[at], np.maximum(evidence, 1 / alpha), evidence)
+        found.onset[at] = found.onset[at - 1]
+        for own, now in zip(series[raises & ~stood], at[raises & ~stood], strict=True):
+            before = slice(first[own], now + 1)
+            latest = step - last_alarm[own]
+            found.onset[now] = (
+                now + 1 - _bad_periods(level[before][~_earlier(found.alarm[before])], latest)
+            )
 
-        last_alarm[series[alarms[at]]] = step
-        usual = last_alarm[series] < step - _DELAY
-        reach = _LARGEST_SCORE * 1.5 * deviation[usual]
-        waited = at[usual] - _DELAY
-        history.learn(waited, level[waited].clip(mean[usual] - reach, mean[usual] + reach))
-    return found, alarms
+        last_alarm[series[found.alarm[at]]] = step
+        is_quiet = (last_alarm[series] < step - _DELAY) & (mixture[:, series].mean(0) < 1)
+        reach, waited = _LARGEST_SCORE * 1.5 * deviation[is_quiet], at[is_quiet] - _DELAY
+        history.learn(waited, level[waited].clip(mean[is_quiet] - reach, mean[is_quiet] + reach))
+    return found
+
+
+def _earlier(alarms: Mask) -> Mask:
+    """Those before the last."""
+    return np.append(alarms[:-1], False)
+
+
+def _bad_periods(levels: Floats, most: int) -> int:
+    """How many of the last levels are after the change, by Hinkley's (1970) least squares."""
+    count = np.arange(1, min(most, len(levels) - 1) + 1)
+    late = levels[::-1].cumsum()[: len(count)]
+    gap = late / count - (levels.sum() - late) / (len(levels) - count)
+    return int(count[(gap * np.sqrt(count * (len(levels) - count))).argmax()])

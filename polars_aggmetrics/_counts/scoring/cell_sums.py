@@ -84,9 +84,12 @@ class LabelCountSums(CountSums, SingleLabelSums):
     def distances(self) -> pl.Expr:
         steps = self._grid.steps
         distance = self._tally("distance", distance_tally, False)[: len(steps)]
-        if self._padding is not None and len(steps):  # a pseudo-row is missed as far as can be
+        if self._pseudo_counts is not None and len(
+            steps
+        ):  # a pseudo-row is missed as far as can be
             distance = (
-                distance + self._padding.fn * np.maximum(steps, steps[-1] - steps).clip(1)[:, None]
+                distance
+                + self._pseudo_counts.fn * np.maximum(steps, steps[-1] - steps).clip(1)[:, None]
             )
         return self._list("multiclass", distance=distance)
 

@@ -30,7 +30,7 @@ from ..state import (
     TRUTH,
     WEIGHT,
     WEIGHT_SQ,
-    sums_of_loss,
+    Sum,
 )
 from .grid import Grid
 
@@ -73,7 +73,7 @@ class Cells:
         size = segments.stop - segments.start
         return replace(part, segments=size, segment=part.segment - segments.start)
 
-    def blurred(self, factor: Floats) -> Cells:
+    def with_design_effect(self, factor: Floats) -> Cells:
         """With the same sums, but their variances multiplied."""
         squares: dict[str, Any] = {
             k: getattr(self, k) * factor for k in ("weight_sq", "stake_sq", "cross")
@@ -93,14 +93,19 @@ class Cells:
         place, size = self.segment, int(self.codes.max(initial=0)) + 1
         for code in self.codes:
             place = place * size + code
+        steps = np.diff(place, prepend=place[:1])
+        if (steps >= 0).all():  # as they mostly are
+            return (steps > 0).cumsum()
         return np.unique(place, return_inverse=True)[1].astype(np.int64)
 
     def pooled(self) -> Cells:
         """With equal cells added up, whatever their blocks."""
         ranks = self.ranks()
         sums: dict[str, Any] = {k: np.bincount(ranks, getattr(self, k)) * 1.0 for k in SUMS}
-        sums["block"] = np.full(len(sums["weight"]), -1)
-        return replace(self.take(np.unique(ranks, return_index=True)[1]), **sums)
+        examples = np.empty(len(sums["weight"]), np.int64)
+        examples[ranks] = np.arange(len(ranks))
+        segment, codes = self.segment[examples], self.codes[:, examples]
+        return Cells(self.segments, segment, codes, np.full(len(examples), -1), **sums)
 
     @cached_property
     def _starts(self) -> Ints:
@@ -169,15 +174,15 @@ def joined(one: Cells, other: Cells) -> Cells:
 def cells_of(table: CountTable, grid: Grid, preds: Sequence[str] = (PRED,)) -> Cells:
     """The scored cells, with their blocks added up."""
     cells = cells_in_blocks(table, grid, preds)
-    return cells.pooled() if table.state.in_blocks or table.state.scores else cells
+    return cells.pooled() if table.state.splits_cells else cells
 
 
 def cells_in_blocks(
-    table: CountTable, grid: Grid, preds: Sequence[str] = (PRED,), loss: str | None = None
+    table: CountTable, grid: Grid, preds: Sequence[str] = (PRED,), loss: Sequence[Sum] = ()
 ) -> Cells:
     """The scored cells. Those of a segment that has no score are left out.
 
-    With a `loss`, they are the cells that have scores, and that loss is their stake.
+    With the sums of a `loss`, they are the cells that have scores, and that loss is their stake.
     """
     frame, weight = table.numbered, table.state.weight
     counted = (pl.col(weight) > 0) & pl.all_horizontal(pl.col(TRUTH, *preds).is_not_null())
@@ -213,7 +218,7 @@ def cells_in_blocks(
     second = sums(WEIGHT_SQ, first)
     staked = map(
         sums,
-        [each.name for each in sums_of_loss(loss)] if loss else (STAKE, STAKE_SQ, CROSS),
+        [each.name for each in loss] if loss else (STAKE, STAKE_SQ, CROSS),
         (first, second, second),
     )
     cells = Cells(

@@ -70,11 +70,11 @@ class CountSums(Sums):
         self.workspace = Workspace(len(self._weight) * cells.segments)
         self._counted: dict[Task, Parts[Floats]] = {}
         self._lists: dict[Task, pl.Expr] = {}
-        self._padding: Parts[Floats] | None = None
+        self._pseudo_counts: Parts[Floats] | None = None
 
     @abstractmethod
     def _count(self, task: Task) -> Parts[Floats]:
-        """`arrays`, without padding."""
+        """`arrays`, without pseudo-counts."""
 
     def arrays(self, task: Task) -> Parts[Floats]:
         """The four counts, with a row per part and a column per group."""
@@ -82,12 +82,12 @@ class CountSums(Sums):
             self._counted[task] = self._count(task)
         return self._counted[task]
 
-    def padded(self, task: Task, rows: Parts[Floats]) -> Self:
+    def with_pseudo_counts(self, task: Task, rows: Parts[Floats]) -> Self:
         """With pseudo-rows added to the counts of that task's parts."""
         counts = Parts(*map(np.add, self.arrays(task), rows))
         other = copy.copy(self)
         other.workspace = Workspace(self.workspace.groups)
-        other._counted, other._lists, other._padding = {task: counts}, {}, rows
+        other._counted, other._lists, other._pseudo_counts = {task: counts}, {}, rows
         return other
 
     def parts(self, task: Task, only: Label | None = None) -> pl.Expr:

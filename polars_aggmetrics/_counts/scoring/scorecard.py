@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import cast
 
 import numpy as np
@@ -24,7 +24,7 @@ from ..._definitions.rank_metrics import RankMetric
 from ..._definitions.sums import Task
 from ..count_table import CountTable
 from ..predicting import MOST_TOP_K
-from ..state import BASELINE, CANDIDATE, PRED
+from ..state import CANDIDATE, PRED, sums_of_loss
 from .cell_sums import LabelCountSums
 from .cells import Cells, cells_in_blocks, void_segments
 from .count_sums import CountSums, Draws
@@ -37,10 +37,27 @@ BATCH = 400_000
 
 
 @dataclass(frozen=True)
+class _SharedCells:
+    """A table's cells, worked out once for all the cards on it."""
+
+    make: Callable[[], Cells]
+    is_pooled: bool
+
+    @cached_property
+    def in_blocks(self) -> Cells:
+        return self.make()
+
+    @cached_property
+    def pooled(self) -> Cells:
+        return self.in_blocks if self.is_pooled else self.in_blocks.pooled()
+
+
+@dataclass(frozen=True)
 class Scorecard:
     """Some metrics, checked against the counts that they are asked of.
 
     With two `preds`, a baseline and a candidate, it holds only the rows that both have scored.
+    Unless it is `guarded`, their difference allows only for errors as dear as those that were seen.
     """
 
     table: CountTable
@@ -48,6 +65,7 @@ class Scorecard:
     metrics: Sequence[Metric]
     undefined: Undefined
     preds: tuple[str, ...] = (PRED,)
+    guarded: bool = True
 
     @classmethod
     def of(
@@ -102,17 +120,17 @@ class Scorecard:
                 grid.check_ordered(metric.name)
 
     @cached_property
-    def cells_in_blocks(self) -> Cells:
-        return cells_in_blocks(self.table, self.grid, self.preds)
+    def _cells(self) -> _SharedCells:
+        make = partial(cells_in_blocks, self.table, self.grid, self.preds)
+        return _SharedCells(make, is_pooled=not self.table.state.splits_cells)
 
-    @cached_property
+    @property
+    def cells_in_blocks(self) -> Cells:
+        return self._cells.in_blocks
+
+    @property
     def cells(self) -> Cells:
-        state = self.table.state
-        return (
-            self.cells_in_blocks.pooled()
-            if state.in_blocks or state.scores
-            else self.cells_in_blocks
-        )
+        return self._cells.pooled
 
     @property
     def models(self) -> range:
@@ -122,7 +140,20 @@ class Scorecard:
     def only(self, metrics: Sequence[Metric]) -> Scorecard:
         """With other metrics, and the cells that were already worked out."""
         other = replace(self, metrics=metrics)
-        vars(other).update({k: v for k, v in vars(self).items() if k.startswith("cells")})
+        vars(other)["_cells"] = self._cells
+        return other
+
+    def unguarded(self) -> Scorecard:
+        other = replace(self, guarded=False)
+        vars(other)["_cells"] = self._cells
+        return other
+
+    def with_cells(self, cells: Cells) -> Scorecard:
+        """Of other cells on the same grid and segments, taken as independent rows."""
+        state = replace(self.table.state, clustered=False)
+        other = replace(self, table=replace(self.table, state=state, clusterings=()))
+        vars(other.table).update(segments=self.table.segments)
+        vars(other)["_cells"] = _SharedCells(lambda: cells, is_pooled=True)
         return other
 
     def sums(self, cells: Cells, model: int = 1, draws: Draws | None = None) -> CountSums:
@@ -161,13 +192,13 @@ class Scorecard:
         """The cells in their blocks, with that model's loss as the stake."""
         assert self.table.state.scores
         is_kept = metric.name in self.table.state.scores.losses
-        name = ("baseline_" if self.preds[model - 1] == BASELINE else "") + (
-            metric.name if is_kept else "log_loss"
-        )
-        cells = cells_in_blocks(self.table, self.grid, self.preds, name)
-        return (
-            cells if is_kept else cells.unstaked()
-        )  # a top k of all labels always holds the truth
+        sums = sums_of_loss(metric.name if is_kept else "log_loss", self.preds[model - 1])
+        cells = cells_in_blocks(self.table, self.grid, self.preds, sums)
+        return cells if is_kept else cells.unstaked()  # a top k of all labels holds every truth
+
+    @property
+    def values_per_segment(self) -> int:
+        return self.parts_per_segment + len(self.metrics)
 
     @property
     def parts_per_segment(self) -> int:
@@ -211,7 +242,7 @@ def _default_names(table: CountTable, grid: Grid) -> list[str]:
     scores, names = table.state.scores, []
     if table.state.kind == "actions":
         names = ["cost", "mean_cost"]
-    elif scores is None or scores.predicts:
+    elif table.state.predicts:
         names = default_names(
             grid.scale, priced=grid.prices is not None, multilabel=table.multilabel
         )

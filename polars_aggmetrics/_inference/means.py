@@ -1,7 +1,9 @@
-"""The spread of a mean, which needs no draws.
+"""The spread of a mean, by the cumulants of the Bayesian bootstrap (Rubin, 1981).
 
-It is that of the Bayesian bootstrap, whose cumulants follow from sums. Each end gets a part of a
-pseudo-row with the most extreme loss, so that an error that was not seen is not taken to be cheap.
+    variance = sum over rows of (share of the weight * (loss - mean)) ** 2
+
+They follow from sums, so it needs no draws. Each end gets a pseudo-count at the most extreme loss,
+so that an error that was not seen is not taken to be cheap.
 """
 
 from __future__ import annotations
@@ -12,14 +14,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ..._counts.scoring.cell_sums import LabelCountSums
-from ..._counts.scoring.cells import Cells
-from ..._counts.scoring.grid import Grid
-from ..._counts.scoring.scorecard import Scorecard
-from ..._definitions.arrays import Floats, ratio
-from ..._definitions.metrics import MatrixMetric
-from ..._definitions.sums import Loss, Rows
-from .clusters import Jackknife, by_block, loose_rows
+from .._counts.scoring.cell_sums import LabelCountSums
+from .._counts.scoring.cells import Cells
+from .._counts.scoring.grid import Grid
+from .._counts.scoring.scorecard import Scorecard
+from .._definitions.arrays import Floats, ratio
+from .._definitions.metrics import MatrixMetric
+from .._definitions.sums import Loss, Rows
+from .jackknife import DesignEffect, Jackknife, by_block, loose_rows
 from .spread import Curve, Spread, student_factor
 
 ADVERSE_ROWS = 0.65
@@ -78,9 +80,9 @@ def loss_terms(
     return Terms(cells, first, second, third, least - mean, most - mean)
 
 
-def metric_terms(card: Scorecard, metric: MatrixMetric) -> Terms:
+def metric_terms(card: Scorecard, metric: MatrixMetric, cells: Cells) -> Terms:
     """Of the card's model or, if it has two, of the candidate less the baseline."""
-    cells, grid, loss = card.cells_in_blocks, card.grid, metric.loss
+    grid, loss = card.grid, metric.loss
     assert loss
     fees: list[Any]
     if card.table.multilabel:
@@ -101,6 +103,10 @@ def metric_terms(card: Scorecard, metric: MatrixMetric) -> Terms:
             loss_terms(cells, prices[0], fees[0], *ends), is_share=metric.bounds == (0, 1)
         )
     widest = np.fmax.reduce(most - least, -1)
+    if not card.guarded:
+        losses = np.array(prices) * cells.high_stake()[cells.segment] + np.array(fees)
+        seen = cells.greatest(losses.max(0)) + cells.greatest(-losses.min(0))
+        widest = np.where(seen > 0, np.minimum(seen, widest), widest)
     return loss_terms(cells, prices[1] - prices[0], fees[1] - fees[0], -widest, widest)
 
 
@@ -126,39 +132,46 @@ def _extreme_prices(cells: Cells, grid: Grid) -> Floats:
     return stake * np.array(np.unique(ends, axis=0), np.float64)
 
 
-def design_effect(terms: Terms, level: float) -> tuple[Floats, Floats]:
-    """The factor that clusters put on each segment's variance, and its degrees of freedom."""
-    cells = terms.cells
-    if not (cells.block >= 0).any():
-        return np.ones(cells.segments), np.full(cells.segments, np.inf)
-    loose = cells.total(terms.second * (cells.block < 0))
-    variances = cells.total(terms.second), loose, cells.effective_rows(), loose_rows(cells)
-    return jackknife_of(terms).effect(*variances, level)
-
-
-def jackknife_of(terms: Terms) -> Jackknife:
+def block_changes(terms: Terms) -> Floats:
+    """By how much each segment's mean falls without each block."""
     cells = terms.cells
     weight, first = (
         by_block(cells.segments, cells.segment, cells.block, each)
         for each in (cells.weight, terms.first)
     )
     rest = 1 - ratio(weight, weight.sum(1, keepdims=True))
-    return Jackknife.of(ratio(first, rest * (rest > 1e-12))[:, :-1], weight[:, :-1] > 0)
+    return ratio(first, rest * (rest > 1e-12))[:, :-1]
 
 
-def spread_of_terms(terms: Terms, estimate: Floats, level: float) -> Spread:
+def jackknife_of(terms: Terms) -> Jackknife:
     cells = terms.cells
-    rows, second, third = (
-        cells.effective_rows(),
-        cells.total(terms.second),
-        cells.total(terms.third),
-    )
-    effect, freedom = design_effect(terms, level)
+    weight = by_block(cells.segments, cells.segment, cells.block, cells.weight)
+    return Jackknife.of(block_changes(terms), weight[:, :-1] > 0)
+
+
+def design_effect(terms: Terms, level: float) -> DesignEffect:
+    """Of terms whose cells are in blocks."""
+    cells = terms.cells
+    if not (cells.block >= 0).any():
+        return DesignEffect.none(cells.segments)
+    loose = cells.total(terms.second * (cells.block < 0))
+    variances = cells.total(terms.second), loose, cells.effective_rows(), loose_rows(cells)
+    return jackknife_of(terms).effect(*variances, level)
+
+
+def variance_of(terms: Terms) -> Floats:
+    """Before any design effect."""
+    return jackknife_of(terms).variance if terms.blocks_only else terms.cells.total(terms.second)
+
+
+def spread_of_terms(terms: Terms, estimate: Floats, design: DesignEffect, level: float) -> Spread:
+    cells, (effect, freedom, clusters) = terms.cells, design
+    rows, second, third = cells.effective_rows(), variance_of(terms), cells.total(terms.third)
     if terms.blocks_only:
-        variance, freedom, blocks = jackknife_of(terms)
-        # One block alone is worth one row.
-        effect = np.where(blocks > 1, 1, np.maximum(rows, 1) * 4)
-        second = variance * student_factor(freedom, level) ** 2
+        _, own_freedom, blocks = jackknife_of(terms)
+        widened = student_factor(own_freedom, level) ** 2
+        second, freedom = second * np.maximum(effect, widened), np.minimum(freedom, own_freedom)
+        effect = np.where(blocks > 1, 1, np.maximum(rows, 1) * 4)  # one block is worth one row
     heaviest = ratio(cells.heavy_row(), cells.total(cells.weight)) * effect
     per_row, second, third = ratio(effect, rows), second * effect, third * effect**2
 
@@ -184,4 +197,4 @@ def spread_of_terms(terms: Terms, estimate: Floats, level: float) -> Spread:
         low._replace(mean=low.mean - terms.slack[0]),
         high._replace(mean=high.mean + terms.slack[1]),
     )
-    return Spread(estimate, low, high, rows / effect, freedom, level)
+    return Spread(estimate, low, high, rows / effect, freedom, clusters, level)

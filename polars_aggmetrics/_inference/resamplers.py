@@ -1,4 +1,7 @@
-"""Ways to make replicates of some cells' weights and stakes."""
+"""Ways to make replicates of some cells' weights and stakes.
+
+They are the Bayesian bootstrap (Rubin, 1981) and the delete-a-group jackknife (Kott, 2001).
+"""
 
 from __future__ import annotations
 
@@ -8,14 +11,11 @@ from typing import Protocol
 
 import numpy as np
 
-from ..._counts.scoring.cells import Cells
-from ..._counts.scoring.count_sums import Draws
-from ..._counts.state import BLOCKS
-from ..._definitions.arrays import Floats, ratio
-from .clusters import by_block
-
-MOST_NUDGES = 256
-NUDGE = 1e-4
+from .._counts.scoring.cells import Cells
+from .._counts.scoring.count_sums import Draws
+from .._counts.state import BLOCKS
+from .._definitions.arrays import Floats, ratio
+from .jackknife import by_block
 
 
 class Resampler(Protocol):
@@ -59,29 +59,6 @@ class RowDraws:
         # The generator takes another path at shapes 0 and 1. Rounding keeps the order in which
         # weights were summed from choosing the path, and so from changing every later draw.
         return self.rng.standard_gamma(shape.round(7), (rounds, *shape.shape))
-
-
-@dataclass(frozen=True)
-class Nudges:
-    """Each replicate raises one cell of every segment by `NUDGE` standard deviations.
-
-    Past `MOST_NUDGES` cells, a replicate moves several, up or down by a fixed pattern of signs.
-    """
-
-    cells: Cells
-
-    @cached_property
-    def rounds(self) -> int:
-        return min(int(self.cells.places().max(initial=0)) + 1, MOST_NUDGES)
-
-    def replicates(self, rounds: range) -> Draws:
-        cells, place = self.cells, self.cells.places()
-        signs = np.random.default_rng(0).choice([-1, 1], int(place.max(initial=0)) + 1)
-        signs[:MOST_NUDGES] = 1
-        step = (place % self.rounds == np.array(rounds)[:, None]) * (NUDGE * signs[place])
-        return cells.weight + step * np.sqrt(cells.weight_sq), cells.stake + step * np.sqrt(
-            cells.stake_sq
-        )
 
 
 @dataclass(frozen=True)

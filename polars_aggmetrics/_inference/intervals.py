@@ -4,56 +4,63 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import polars as pl
 
-from ..._counts.scoring.scorecard import Scorecard
-from ..._definitions.arguments import probability, whole_number
-from ..._definitions.arrays import Floats
-from ..._definitions.errors import AggMetricsError
-from ..._definitions.metrics import Metric, per_row
+from .._counts.scoring.scorecard import Scorecard
+from .._definitions.arguments import probability, whole_number
+from .._definitions.arrays import Floats
+from .._definitions.errors import AggMetricsError
+from .._definitions.metrics import Metric, per_row
+from .design_effects import design_effects, is_formula, terms_of
 from .formulas import Formulas
-from .means import metric_terms, spread_of_terms
-from .scores import score_terms
+from .influence import difference
+from .means import spread_of_terms, variance_of
 from .spread import Spread
 
 
 def spreads(card: Scorecard, level: float, seed: int) -> list[Spread]:
     """One per metric: of the card's model or, if it has two, of the candidate less the baseline."""
-    level, rng = (
-        probability("ci", level),
-        np.random.default_rng(whole_number("seed", seed, least=0)),
-    )
+    level = probability("ci", level)
+    rng = np.random.default_rng(whole_number("seed", seed, least=0))
     if card.table.multilabel and not card.table.state.clustered:
         raise AggMetricsError(
             "These multilabel counts do not record which labels share a row, so they cannot be "
             "resampled. Count with `cluster`, naming an entity or just the row's ID."
         )
-    formulas = [
-        metric for metric in card.metrics if metric.loss is None and metric.needs == "confusion"
-    ]
+    formulas = list(filter(is_formula, card.metrics))
+    means = [metric for metric in card.metrics if not is_formula(metric)]
     of_formulas = iter(Formulas(card.only(formulas), level, rng).spreads() if formulas else ())
+    of_means = iter(_of_means(card.only(means), level) if means else ())
     found = []
     for metric in card.metrics:
-        spread = next(of_formulas) if metric in formulas else _of_mean(card, metric, level)
+        spread = next(of_formulas if is_formula(metric) else of_means)
         least, most = metric.bounds
         if len(card.preds) == 2:
             found.append(replace(spread, bounds=(least - most, most - least), is_difference=True))
         else:
-            found.append(replace(spread, bounds=_reachable(card, metric)))
+            found.append(replace(spread, bounds=reachable(card, metric)))
     return found
 
 
-def _of_mean(card: Scorecard, metric: Any, level: float) -> Spread:
-    *baseline, estimate = (card.only([per_row(metric)]).values(model)[0] for model in card.models)
-    terms = metric_terms(card, metric) if metric.needs == "confusion" else score_terms(card, metric)
-    spread = spread_of_terms(terms, estimate - baseline[0] if baseline else estimate, level)
-    return spread.times(terms.cells.total(terms.cells.weight)) if metric.is_total else spread
+def _of_means(card: Scorecard, level: float) -> list[Spread]:
+    rates = card.only([per_row(metric) for metric in card.metrics])
+    estimates = difference([rates.values(model) for model in card.models])
+    every = [terms_of(card, metric) for metric in card.metrics]
+    effects = design_effects(rates, np.array([variance_of(terms) for terms in every]), level)
+    found = []
+    for metric, terms, estimate, effect in zip(
+        card.metrics, every, estimates, effects, strict=True
+    ):
+        spread = spread_of_terms(terms, estimate, effect, level)
+        found.append(
+            spread.times(terms.cells.total(terms.cells.weight)) if metric.is_total else spread
+        )
+    return found
 
 
-def _reachable(card: Scorecard, metric: Metric) -> tuple[float, float]:
+def reachable(card: Scorecard, metric: Metric) -> tuple[float, float]:
     """The metric's bounds. A cost is not negative unless a price is."""
     if metric.priced and card.grid.constants is not None and (card.grid.constants >= 0).all():
         return 0, math.inf

@@ -1,6 +1,9 @@
-"""Pseudo-rows that stand for what was not seen: errors for one end, and hits for the other.
+"""Pseudo-counts, as in the intervals of Jeffreys and of Agresti and Coull.
 
-Between two models a pseudo-row is the one's error and the other's hit.
+    low end = metric(counts + errors)        high end = metric(counts + hits)
+
+They stand for rows of a kind that was not seen. Between two models, such a pseudo-row is the one's
+error and the other's hit.
 """
 
 from __future__ import annotations
@@ -10,13 +13,13 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from ..._counts.scoring.cells import SUMS, Cells, joined
-from ..._counts.scoring.count_sums import CountSums, Draws
-from ..._counts.scoring.scorecard import Scorecard
-from ..._definitions.arrays import Floats, ratio
-from ..._definitions.metrics import MeasureMetric, Metric
-from ..._definitions.parts import Parts
-from ..._definitions.sums import Task
+from .._counts.scoring.cells import SUMS, Cells, joined
+from .._counts.scoring.count_sums import CountSums, Draws
+from .._counts.scoring.scorecard import Scorecard
+from .._definitions.arrays import Floats, ratio
+from .._definitions.metrics import MeasureMetric, Metric
+from .._definitions.parts import Parts
+from .._definitions.sums import Task
 from .means import ADVERSE_ROWS, OPPOSITE_ROWS
 
 RARE_PART_ROWS = 0.5
@@ -32,7 +35,7 @@ Amount: TypeAlias = Callable[[Floats], Floats]
 
 
 class Style(NamedTuple):
-    """Metrics that are padded alike.
+    """Metrics that get the same pseudo-counts.
 
     One that has no better direction follows how many rows are positive, not how many are right.
     Its pseudo-rows are negatives for one end, and positives for the other.
@@ -58,7 +61,7 @@ class Style(NamedTuple):
         return self.average not in ("priced", "whole rows")
 
 
-def padded_sums(
+def sums_with_pseudo_counts(
     card: Scorecard, style: Style, cells: Cells, draws: Draws, amount: Amount
 ) -> list[list[CountSums]]:
     """Each model's sums, first with the last model's errors and then with its hits."""
@@ -89,7 +92,7 @@ def padded_sums(
         hits = Parts(adverse[0], nothing, nothing, opposite[0])
     plain = [card.sums(cells, model, draws) for model in card.models]
     return [
-        [sums.padded(style.task, own if sums is plain[-1] else other) for sums in plain]
+        [sums.with_pseudo_counts(style.task, own if sums is plain[-1] else other) for sums in plain]
         for own, other in ((errors, hits), (hits, errors))
     ]
 
@@ -110,8 +113,8 @@ def _rows_per_part(card: Scorecard, style: Style, cells: Cells) -> Floats:
     if style.average == "weighted":
         return np.minimum(rare * (true > 0) + by_size, ADVERSE_ROWS)
     # One more pseudo-row is shared out, mostly to the parts that make the average uncertain.
-    doubt = np.maximum(fewest, 2 * FADE) ** -2
-    return np.minimum(rare + ADVERSE_ROWS * ratio(doubt, doubt.sum(0)), ADVERSE_ROWS)
+    variance = np.maximum(fewest, 2 * FADE) ** -2
+    return np.minimum(rare + ADVERSE_ROWS * ratio(variance, variance.sum(0)), ADVERSE_ROWS)
 
 
 def _with_corners(
@@ -123,13 +126,17 @@ def _with_corners(
     if style.average == "priced" and prices is not None:
         truth = np.argwhere(prices == np.nanmax(prices))[:1, 0]
         right, mistaken = np.nanargmin(prices[truth], 1), np.nanargmax(prices[truth], 1)
+    segment, each = np.repeat(np.arange(cells.segments), len(truth)), len(truth)
+    truth, right, mistaken = np.tile([truth, right, mistaken], cells.segments)
+    if not card.guarded and style.average != "priced":
+        seen = cells.greatest(abs(cells.codes[1:] - cells.codes[0]).max(0) * 1.0)[segment]
+        steps = np.where(seen > 0, seen, top).astype(np.int64)
+        mistaken = truth + np.sign(mistaken - truth) * steps
     preds = [right, mistaken] if wrong else [mistaken, right]
-    codes = np.tile([truth, *preds[-len(card.preds) :]], cells.segments)
-    segment = np.repeat(np.arange(cells.segments), len(truth))
-    none = np.zeros(len(segment))
+    codes, none = np.array([truth, *preds[-len(card.preds) :]]), np.zeros(len(segment))
     corners = Cells(cells.segments, segment, codes, segment * 0 - 1, *[none] * len(SUMS))
     order = np.argsort(np.concatenate([cells.segment, segment]), kind="stable")
-    rows = amount(none + 2 * _CORNER_ROWS / len(truth))
+    rows = amount(none + 2 * _CORNER_ROWS / each)
     units = cells.heavy_row(), cells.heavy_row() * cells.high_stake()
     weight, stake = (
         np.hstack([own, rows * unit[segment]])[:, order]

@@ -1,4 +1,7 @@
-"""The chance that the mean of some draws from a distribution is too high by so much."""
+"""The chance that the mean of some draws from a distribution is too high by so much.
+
+It is exact by convolution, or else Chernoff's bound, `exp(-draws * rate(excess))`.
+"""
 
 from __future__ import annotations
 

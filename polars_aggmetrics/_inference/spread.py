@@ -1,4 +1,7 @@
-"""What intervals, p-values and the gate's verdicts are all read from."""
+"""What intervals, p-values and the gate's verdicts are all read from.
+
+Each end is a quantile of a Pearson III distribution, matched to three cumulants of the estimate.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from ..._definitions.arrays import Floats, ratio
+from .._definitions.arrays import Floats, ratio
 
 _NO_SKEW = 1e-4
 
@@ -62,7 +65,7 @@ class Spread:
     """One metric's uncertainty, per segment.
 
     Each end has its own curve, which allows for rows of a kind that was not seen and that would
-    pull the value towards that end.
+    move the value towards that end.
 
     Attributes:
         estimate: The value.
@@ -70,6 +73,7 @@ class Spread:
         rows: How many independent rows the segment is worth.
         freedom: The degrees of freedom of the variance, which clusters make finite. The curves
             already allow for that at the `level`.
+        clusters: About how many there are; infinite for independent rows.
         level: The confidence level.
         bounds: The values that the metric can take.
         is_difference: Whether it is one value less another.
@@ -80,6 +84,7 @@ class Spread:
     high: Curve
     rows: Floats
     freedom: Floats
+    clusters: Floats
     level: float
     bounds: tuple[float, float] = (-math.inf, math.inf)
     is_difference: bool = False
@@ -109,6 +114,7 @@ class Spread:
             self.high.plus(other.low.mirrored()),
             self.rows + other.rows,
             np.where(np.isnan(freedom), np.inf, freedom),
+            np.minimum(self.clusters, other.clusters),
             self.level,
             (self.bounds[0] - other.bounds[1], self.bounds[1] - other.bounds[0]),
             is_difference=True,

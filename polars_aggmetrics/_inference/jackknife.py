@@ -1,4 +1,9 @@
-"""How many times fewer rows a segment is worth because its rows come in clusters."""
+"""The delete-a-group jackknife (Kott, 2001), the one correction for clusters.
+
+    variance = (blocks - 1) / blocks * sum((metric without a block - metric) ** 2)
+
+Its degrees of freedom are Satterthwaite's.
+"""
 
 from __future__ import annotations
 
@@ -6,10 +11,36 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._counts.scoring.cells import Cells
-from ..._counts.state import BLOCKS
-from ..._definitions.arrays import Floats, Ints, Mask, ratio
+from .._counts.scoring.cells import Cells
+from .._counts.state import BLOCKS
+from .._definitions.arrays import Floats, Ints, Mask, ratio
 from .spread import student_factor
+
+
+class DesignEffect(NamedTuple):
+    """Per segment, the factor that clusters put on a variance.
+
+    Attributes:
+        factor: It allows for being an estimate, at one confidence level.
+        freedom: The degrees of freedom of that estimate.
+        clusters: About how many there are; infinite for independent rows.
+    """
+
+    factor: Floats
+    freedom: Floats
+    clusters: Floats
+
+    @classmethod
+    def none(cls, segments: int) -> DesignEffect:
+        return cls(np.ones(segments), np.full(segments, np.inf), np.full(segments, np.inf))
+
+    def combined(self, segments: Ints, other: DesignEffect) -> DesignEffect:
+        """With another way in which the rows of some segments cluster."""
+        factor, freedom, clusters = (each.copy() for each in self)
+        factor[segments] += other.factor - 1
+        freedom[segments] = np.minimum(freedom[segments], other.freedom)
+        clusters[segments] = np.minimum(clusters[segments], other.clusters)
+        return DesignEffect(factor, freedom, clusters)
 
 
 class Jackknife(NamedTuple):
@@ -38,8 +69,8 @@ class Jackknife(NamedTuple):
 
     def effect(
         self, independent: Floats, loose: Floats, rows: Floats, loose_rows: Floats, level: float
-    ) -> tuple[Floats, Floats]:
-        """The design effect, and its degrees of freedom.
+    ) -> DesignEffect:
+        """The design effect.
 
         Args:
             independent: The variance if all rows were independent.
@@ -57,7 +88,8 @@ class Jackknife(NamedTuple):
         with np.errstate(all="ignore"):
             freedom = self.freedom * (1 + loose / widened) ** 2
         known = (effect > 1) & np.isfinite(freedom) & ~blind
-        return np.maximum(effect, 1), np.where(known, freedom, np.inf)
+        clusters = np.where(self.blocks > 0, entities + loose_rows, np.inf)
+        return DesignEffect(np.maximum(effect, 1), np.where(known, freedom, np.inf), clusters)
 
 
 def by_block(segments: int, segment: Ints, block: Ints, values: Floats) -> Floats:

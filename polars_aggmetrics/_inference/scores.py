@@ -1,4 +1,7 @@
-"""Metrics of scores as means of each row's influence, so that they get a mean's spread."""
+"""Metrics of scores as means of each row's influence, so that they get a mean's spread.
+
+For the ROC AUC, those influences are the placements of DeLong, DeLong and Clarke-Pearson (1988).
+"""
 
 from __future__ import annotations
 
@@ -9,15 +12,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ..._counts.histograms.fitting import numbered
-from ..._counts.scoring.cells import Cells
-from ..._counts.scoring.ranked import Histograms
-from ..._counts.scoring.scorecard import Scorecard
-from ..._counts.state import BLOCK, BLOCKS, ROWS, SEGMENT, TRUTH, WEIGHT, WEIGHT_SQ
-from ..._definitions.arrays import Floats, Ints, ratio
-from ..._definitions.probabilities import ProbabilityMetric
-from ..._definitions.rank_formulas import Answer, average_of, importance
-from ..._definitions.rank_metrics import RankMetric
+from .._counts.histograms.fitting import numbered
+from .._counts.scoring.cells import Cells
+from .._counts.scoring.ranked import Histograms
+from .._counts.scoring.scorecard import Scorecard
+from .._counts.state import BLOCK, BLOCKS, ROWS, SEGMENT, TRUTH, WEIGHT, WEIGHT_SQ
+from .._definitions.arrays import Floats, Ints, ratio
+from .._definitions.probabilities import ProbabilityMetric
+from .._definitions.rank_formulas import Answer, average_of, importance
+from .._definitions.rank_metrics import RankMetric
 from .means import Terms, loss_terms
 
 _USUAL_BINNING_ERROR = 0.003

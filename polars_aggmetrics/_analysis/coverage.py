@@ -1,0 +1,78 @@
+"""Which rows a segment's metrics rest on, and which they cannot."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+from scipy import special
+
+from .._counts.count_table import CountTable
+from .._counts.state import BASELINE, HAS_SCORES, OTHERS, PRED, ROWS, SEGMENT, TRUTH, State
+from .._definitions.arrays import ratio
+
+LABELLED = pl.col(TRUTH).is_not_null()
+_FEWER_LABELS, _CHANCE = 0.95, 0.001
+
+
+def answered(state: State, *, of_scores: bool = False) -> pl.Expr:
+    """Whether the model gave a cell's rows what the metric needs."""
+    has_scores = state.scores is not None and (of_scores or not state.predicts)
+    return pl.col(HAS_SCORES) if has_scores else pl.col(PRED).is_not_null()
+
+
+def answered_by_baseline(state: State) -> pl.Expr:
+    if state.paired:
+        return pl.col(BASELINE).is_not_null()
+    return pl.col(OTHERS) if state.among_others and not state.models else pl.lit(False)
+
+
+def row_kinds(table: CountTable, *, of_scores: bool = False) -> pl.DataFrame:
+    """Per segment, its `rows`, which are `judged` or have `no_prediction` or else `no_truth`.
+
+    Also those that are `labelled`, that the `baseline` answered, and that `only_baseline` did.
+    """
+    own, other = answered(table.state, of_scores=of_scores), answered_by_baseline(table.state)
+    kinds = {
+        "rows": pl.lit(True),
+        "judged": own & LABELLED,
+        "no_prediction": ~own,
+        "no_truth": own & ~LABELLED,
+        "labelled": LABELLED,
+        "baseline": other,
+        "only_baseline": other & ~own,
+    }
+    sums = (
+        table.numbered.lazy()
+        .filter(table.whole_rows)
+        .group_by(SEGMENT)
+        .agg((pl.col(ROWS) * kind).sum().alias(name) for name, kind in kinds.items())
+    )
+    every = table.segments.lazy().select(SEGMENT).join(sums, SEGMENT, "left", maintain_order="left")
+    return every.drop(SEGMENT).fill_null(0).collect()
+
+
+def short_of_labels(sizes: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
+    """The strata of each `SEGMENT` that have a smaller share of labels than is due to chance.
+
+    `sizes` has `ROWS`, and `TRUTH` as the number of those that are labelled. So has the result,
+    with the share of the stratum's peers as `OTHERS`. A stratum of two keys must be short among the
+    peers of each, or else the coarser stratum explains it. The test is the binomial one, with
+    Bonferroni's correction.
+    """
+    strata = sizes.group_by(SEGMENT, *by).agg(pl.sum(ROWS, TRUTH))
+    known, rows = strata[TRUTH].to_numpy(), strata[ROWS].to_numpy()
+    short, lowest = np.ones(len(rows), bool), np.ones(len(rows))
+    for key in by:
+        peers = [SEGMENT, *(name for name in by if name != key)]
+        all_known, all_rows = strata.select(pl.sum(TRUTH, ROWS).over(peers)).to_numpy().T
+        known_else, rows_else = all_known - known, all_rows - rows
+        share = ratio(known_else, rows_else)
+        short &= known < _FEWER_LABELS * share * rows
+        at, pooled = np.flatnonzero(short), ratio(all_known, all_rows)[short]
+        own = special.betainc(rows[at] - known[at], known[at] + 1, 1 - pooled)
+        theirs = special.betainc(known_else[at], rows_else[at] - known_else[at] + 1, pooled)
+        short[at] = np.minimum(own, theirs) < _CHANCE / len(rows) if len(rows) else False
+        lowest = np.minimum(lowest, share)
+    return strata.with_columns(pl.Series(OTHERS, lowest)).filter(short)

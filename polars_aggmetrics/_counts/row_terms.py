@@ -1,0 +1,92 @@
+"""What each row adds to the sums, and the checks on it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import cast
+
+import polars as pl
+
+from .._definitions.errors import AggMetricsError
+from .._definitions.labels import BOOLEAN
+from .._definitions.names import as_metric
+from .._definitions.probabilities import ProbabilityMetric
+from .._expressions.inputs.checks import Check, amount, as_float, describe_number
+from .._expressions.planning import Column, typed
+from .._expressions.probabilities import RowForecast
+from .request import Model, Request
+from .state import ROWS, WEIGHT, WEIGHT_SQ, Sum
+from .summing import ONE_ROW
+
+
+def resolve(frame: pl.LazyFrame, expr: pl.Expr) -> Column:
+    schema = frame.select(expr).collect_schema()
+    if len(schema) != 1:
+        raise AggMetricsError(f"Expected one column, but {expr} stands for {schema.names()}.")
+    return typed(expr, schema.dtypes()[0], schema.names()[0])
+
+
+def row_amounts(
+    frame: pl.LazyFrame, request: Request, scored: pl.Expr
+) -> tuple[dict[str, pl.Expr], list[Check]]:
+    """What each row adds to the table's sums, and the checks on it."""
+    rows, checks = ONE_ROW, []
+    factors: dict[str, pl.Expr] = {}
+    if request.repeats is not None:
+        rows, check = _repeats(resolve(frame, request.repeats))
+        checks.append(check)
+    for role, expr in (("weight", request.weight), ("stake", request.stake)):
+        if expr is not None:
+            value, check = amount(resolve(frame, expr), role, scored)
+            factors[role] = pl.when(scored).then(value)
+            checks.append(check)
+
+    def term(each: Sum) -> pl.Expr:
+        powers = {"weight": each.weight_power, "stake": each.stake_power}
+        product = [value for role, value in factors.items() for _ in range(powers[role])]
+        if request.repeats is not None or not product:
+            product.append(rows)
+        return reduce(pl.Expr.mul, product)
+
+    return {each.name: term(each) for each in request.state.sums if not each.loss}, checks
+
+
+def _repeats(column: Column) -> tuple[pl.Expr, Check]:
+    value = as_float(column, "count")
+    good = (value.is_between(0, 2.0**53) & (value == value.floor())).fill_null(False)
+    check = Check(
+        pl.when(~good).then(value.fill_null(float("nan"))),
+        lambda found: (
+            f"The count column {column.name!r} holds {describe_number(found)}; a count is a whole "
+            "number of rows from 0 to 2^53."
+        ),
+    )
+    return value.cast(pl.Int64, strict=False), check
+
+
+def row_losses(
+    frame: pl.LazyFrame, request: Request, model: Model, losses: Sequence[str]
+) -> tuple[pl.Expr, dict[str, pl.Expr], list[Check]]:
+    """Whether each row has the model's scores, its losses, and the checks on them."""
+    assert request.state.scores
+    if model.scores is None:
+        return pl.lit(False), dict.fromkeys(losses, pl.lit(None, pl.Float64)), []
+    given = resolve(frame, model.scores)
+    if request.state.scores.form == "score":
+        return as_float(given, "score").is_not_nan().fill_null(False), {}, []
+    columns = {"pred": given, "truth": resolve(frame, request.truth)}
+    forecast = RowForecast(columns, request.labels, "`proba`")
+    values = {
+        name: pl.when(forecast.scored)
+        .then(cast(ProbabilityMetric, as_metric(name, BOOLEAN)).row_loss(forecast))
+        .cast(pl.Float64)
+        for name in losses
+    }
+    return forecast.given.present, values, forecast.given.checks
+
+
+def loss_term(each: Sum, loss: pl.Expr, *, weighted: bool) -> pl.Expr:
+    """What a row adds to a sum of a loss, given the columns of its amounts."""
+    weight = {1: WEIGHT, 2: WEIGHT_SQ}[each.weight_power] if weighted else ROWS
+    return reduce(pl.Expr.mul, [loss] * each.stake_power) * pl.col(weight)

@@ -1,0 +1,113 @@
+"""The demand `no_alarm`: what the monitor says of each segment's latest periods."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from .._analysis.monitoring.monitor import Monitor
+from .._counts.pooling import rollup
+from .._counts.state import SEGMENT
+from .blind_spots import NOTICEABLE
+from .demands import Check, Demands
+from .findings import Cause, Trend
+
+_FEWEST_ROWS = 30
+"""With fewer, a metric can be undefined by chance."""
+_STRAY_ROWS = 3
+
+
+def alarm_checks(demands: Demands, monitor: Monitor, alpha: float) -> Iterator[Check]:
+    """The monitor's table has the time as one more key."""
+    selection = replace(demands.selection, keys=_without(demands.selection.keys, monitor.key))
+    table = rollup(monitor.card.table, selection.keys)
+    demands = replace(demands, selection=selection)
+    spots = demands.spots(table, recent=True)
+    checks = demands.blank("alarm", f"no alarm for {demands.card(table).metrics[0].name}", spots)
+    periods = monitor.periods(alpha)
+    if periods.is_empty():
+        yield from checks
+        return
+    series = table.number(monitor.table.segments.drop(SEGMENT))[SEGMENT][periods[SEGMENT]]
+    periods = periods.with_columns(series=series).with_row_index("place")
+    # A new segment may pass for want of evidence, but a log in which nothing was judged may not.
+    lenient = demands.rule.inconclusive == "pass" and periods["evidence"].is_not_null().any()
+    unanswered, unlabelled = spots.unseen
+    for row in _summaries(periods).iter_rows(named=True):
+        at, own = row["series"], periods.slice(row["place"], row["periods"])
+        check = checks[at]
+        matters = {"no_prediction": unanswered[at], "no_labels": unlabelled[at]}
+        missing = [
+            cause
+            for cause in check.missing
+            if matters.get(cause.kind, 0) > NOTICEABLE and cause.size > _STRAY_ROWS
+        ]
+        trend = Trend(own, *(row[name] for name in Trend._fields[1:]))
+        status, causes, barred = _verdict(row, monitor.reference, lenient=lenient)
+        finding = replace(
+            check.finding,
+            status=status,
+            causes=causes,
+            coverage=check.finding.coverage._replace(last_period=row["period"]),
+            trend=trend,
+            **{name: row[name] for name in ("value", "low", "high")},
+        )
+        yield Check(finding, check.rows, [*missing, *check.barred, *barred])
+
+
+def _without(keys: tuple[str, ...], time: str) -> tuple[str, ...]:
+    return tuple(key for key in keys if key != time)
+
+
+def _verdict(
+    row: dict[str, Any], history: int, *, lenient: bool
+) -> tuple[Any, tuple[Cause, ...], list[Cause]]:
+    """The status, its causes, and what bars a pass."""
+    if row["status"] is None:
+        return "inconclusive", (Cause("no_period"),), []
+    barred = [Cause("gross", period=row["period"])] * row["gross"]
+    if row["undefined"] > row["undefined_before"] and row["undefined_rows"] >= _FEWEST_ROWS:
+        barred.append(Cause("undefined_lately", period=row["period"]))
+    if row["status"] == "reference":
+        short = Cause("short_history", row["complete"], history + 1)
+        return "pass" if lenient else "inconclusive", (short,), barred
+    waiting = (Cause("waiting", row["waiting"]),) * bool(row["waiting"] and not barred)
+    return "fail" if row["status"] == "alarm" else "pass", waiting, barred
+
+
+def _summaries(periods: pl.DataFrame) -> pl.DataFrame:
+    """Per series: its latest judged period, what came after, and its latest alarm."""
+    place, period, status = pl.col("place"), pl.col("period"), pl.col("status")
+    judged, alarm = status != "incomplete", status == "alarm"
+    undefined = ~pl.col("defined") & (pl.col("n") > 0) & period.is_not_null()
+    periods = periods.with_columns(
+        later=(place > place.filter(judged).max().over("series")) & period.is_not_null(),
+        onset=pl.col("since").filter(alarm).last().over("series"),
+        until=period.filter(alarm).last().over("series"),
+        run=undefined.cum_sum().over("series", judged.cum_sum()),
+    )
+    later, weight = pl.col("later"), pl.col("weight")
+    in_alarm = period.is_between("onset", "until").fill_null(False)
+
+    def mean(chosen: pl.Expr) -> pl.Expr:
+        chosen &= pl.col("value").is_not_null()
+        return ((pl.col("value") * weight * chosen).sum() / (weight * chosen).sum()).fill_nan(None)
+
+    return periods.group_by("series", maintain_order=True).agg(
+        place.first(),
+        pl.col("period", "status", "value", "low", "high", "gross").filter(judged).last(),
+        pl.col("signal", "since", "excess").filter(alarm).last(),
+        pl.first("until"),
+        periods=pl.len(),
+        complete=judged.sum(),
+        waiting=later.sum(),
+        latest_rows=pl.col("n").filter(judged).last(),
+        usual=mean(judged & ~alarm & ~in_alarm & (place < place.filter(judged).max())),
+        lately=mean(in_alarm & pl.col("complete")),
+        undefined=(undefined & later).sum(),
+        undefined_rows=(pl.col("n") * (undefined & later)).sum(),
+        undefined_before=(pl.col("run") * ~later).max(),
+    )

@@ -1,0 +1,267 @@
+"""What a check could not see: rows with no prediction, uneven labels, and what is out of date."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from .._analysis.coverage import LABELLED, answered, answered_by_baseline, short_of_labels
+from .._counts.count_table import CountTable
+from .._counts.state import BASELINE, OTHERS, PRED, ROWS, SEGMENT, TRUTH
+from .._definitions.arrays import Floats
+from .._io.display import segments_of
+from .findings import Cause
+from .freshness import LAST, Calendar
+from .selecting import Selection
+
+OF_BASELINE, OF_ALL = 0.01, 0.1
+"""The shares of the baseline's rows and of all rows that a model may leave unanswered."""
+NOTICEABLE = 0.01
+"""The share of a check's rows from which a part that has ended holds the check up."""
+WINDOW, ANSWERED, WAITS = "_window", "_answered", "_waits"
+_JUDGED, _UNANSWERED, _ONLY_BASELINE = "_judged", "_unanswered", "_only_baseline"
+
+
+class Strata(NamedTuple):
+    """Parts of some segments. `frame` has `SEGMENT`, the columns `by`, and their `ROWS`."""
+
+    by: tuple[str, ...]
+    frame: pl.DataFrame
+
+    @property
+    def of_predictions(self) -> bool:
+        return PRED in self.by or BASELINE in self.by
+
+
+@dataclass(frozen=True)
+class BlindSpots:
+    """Those of the segments of one table. A segment is searched by every key that it pools.
+
+    Attributes:
+        of_scores: Whether a row needs its scores to count as answered.
+        recent: Whether only the latest periods matter, as they do to an alarm.
+    """
+
+    selection: Selection
+    table: CountTable
+    calendar: Calendar | None
+    of_scores: bool
+    recent: bool = False
+
+    def cells(self, table: CountTable) -> pl.DataFrame:
+        """A finer table's cells, with `SEGMENT`, `ANSWERED`, `WAITS` and any `WINDOW`."""
+        frame, calendar = table.frame.filter(table.whole_rows), self.calendar
+        columns = {ANSWERED: answered(table.state, of_scores=self.of_scores), WAITS: pl.lit(False)}
+        if calendar and calendar.key in table.keys:
+            columns |= {WAITS: calendar.waits, WINDOW: calendar.window}
+        numbers = self.table.number(frame.select(*self.table.keys, ROWS))[SEGMENT]
+        return frame.with_columns(numbers, **columns).drop_nulls(SEGMENT)
+
+    @cached_property
+    def unanswered(self) -> list[Strata]:
+        """Where the rows that have no prediction are too many to ignore, or all of something."""
+        sums = pl.sum(ROWS, _UNANSWERED, _ONLY_BASELINE, OTHERS)
+        lacking, rows = pl.col(_UNANSWERED), pl.col(ROWS)
+        too_many = (lacking > OF_ALL * rows) | (
+            pl.col(_ONLY_BASELINE) > OF_BASELINE * pl.col(OTHERS)
+        )
+        found = []
+        for by, sizes in [((), self._own), *self._by_one_key()]:
+            if sizes[_UNANSWERED].sum():
+                parts = self._latest(sizes).group_by(SEGMENT, *by).agg(sums)
+                parts = parts.filter(lacking == rows if by else too_many)
+                found.append(Strata(by, parts.select(SEGMENT, *by, lacking.alias(ROWS))))
+        return [each for each in found if each.frame.height]
+
+    @cached_property
+    def unlabelled(self) -> list[Strata]:
+        """Where labels are fewer than elsewhere, from coarse strata to fine ones.
+
+        They also have their labelled rows as `TRUTH`, and the share that others have as `OTHERS`.
+        """
+        if self._own[TRUTH].sum() == self._own[ROWS].sum():
+            return []
+        found = []
+        for by, sizes in self._strata():
+            settled = self._latest(sizes).filter(~pl.col(WAITS))
+            found.append(Strata(by, short_of_labels(settled, by)))
+        return [each for each in found if each.frame.height]
+
+    @cached_property
+    def out_of_date(self) -> Mapping[int, list[Cause]]:
+        """By segment, the labels that have stalled and the rows that have stopped."""
+        found: dict[int, list[Cause]] = defaultdict(list)
+        if self.calendar is None or not self._time:
+            return found
+        whole = self._total(self._own, ROWS)
+        for by, sizes in [((), self._own), *(((k,), v) for k, v in self._by_key.items())]:
+            for kind, search in (
+                ("stale", self.calendar.stalled),
+                ("stopped", self.calendar.stopped),
+            ):
+                ended = search(sizes, [SEGMENT, *by])
+                ended = ended.filter(ended[ROWS] >= NOTICEABLE * whole[ended[SEGMENT]])
+                for segment, cause in self._causes(kind, Strata(by, ended)):
+                    if not any(each.kind == kind for each in found[segment]):
+                        found[segment].append(cause)
+        return found
+
+    @cached_property
+    def missing(self) -> Mapping[int, list[Cause]]:
+        """By segment, the coarsest cause of each kind that `unanswered` and `unlabelled` give."""
+        kinds = [("no_prediction", each) for each in self.unanswered[::-1]]
+        kinds.sort(key=lambda each: -each[1].frame[ROWS].sum())  # a named place, if it has them all
+        for kind, chosen in (("no_labels", pl.col(TRUTH) == 0), ("few_labels", pl.col(TRUTH) > 0)):
+            kinds += [(kind, Strata(by, frame.filter(chosen))) for by, frame in self.unlabelled]
+        found: dict[int, list[Cause]] = defaultdict(list)
+        for kind, strata in kinds:
+            for segment, cause in self._causes(kind, strata):
+                earlier = [each for each in found[segment] if each.kind == kind]
+                if not earlier:
+                    found[segment].append(cause)
+                elif not earlier[0].places and 2 * cause.size > earlier[0].size:
+                    place = found[segment].index(earlier[0])
+                    found[segment][place] = earlier[0]._replace(places=cause.places)
+        return found
+
+    @cached_property
+    def unseen(self) -> tuple[Floats, Floats]:
+        """Per segment, the shares of rows with no prediction, and with next to no labels."""
+        rows = np.maximum(self._total(self._latest(self._own), ROWS), 1)
+        lacking = (pl.col(ROWS) - pl.col(TRUTH) / pl.col(OTHERS)).alias(ROWS)
+        is_far_short = pl.col(TRUTH) < pl.col(OTHERS) * pl.col(ROWS) / 2
+        unlabelled = [
+            each.frame.filter(is_far_short).with_columns(lacking) for each in self.unlabelled
+        ]
+        first, second = (
+            np.max([0 * rows, *(self._total(frame, ROWS) for frame in frames)], 0) / rows
+            for frames in ([each.frame for each in self.unanswered], unlabelled)
+        )
+        return first, second
+
+    @cached_property
+    def due(self) -> Floats:
+        """Per segment, the rows that it would have to judge, were it served as the whole log is."""
+        settled = self._own.filter(~pl.col(WAITS))
+        share = int(settled[TRUTH].sum()) / max(int(settled[ROWS].sum()), 1)
+        expected, labelled = share * self._total(settled, ROWS), self._total(self._own, TRUTH)
+        unanswered = np.max([0 * labelled, *(self._total(f, ROWS) for _, f in self.unanswered)], 0)
+        due: Floats = np.maximum(expected * (labelled < expected / 2), unanswered)
+        return due
+
+    @cached_property
+    def last_periods(self) -> list[Any]:
+        last: list[Any] = [None] * self.table.segments.height
+        if self.calendar:
+            judged = self._own.filter(pl.col(_JUDGED) > 0)
+            for segment, time in judged.group_by(SEGMENT).agg(pl.max(self.calendar.key)).rows():
+                last[segment] = time
+        return last
+
+    def absent_from(self, candidate: BlindSpots) -> Iterator[tuple[int, Cause]]:
+        """The values of keys that these, a reference's, have and the candidate lacks."""
+        own, theirs = self._total(self._own, ROWS), candidate._total(candidate._own, ROWS)
+        for key in self._by_key.keys() & candidate._by_key.keys():
+            parts = self._by_key[key].group_by(SEGMENT, key).agg(pl.sum(ROWS))
+            seen = candidate._by_key[key].select(SEGMENT, pl.col(key).cast(pl.String))
+            lost = parts.join(
+                seen,
+                left_on=[SEGMENT, pl.col(key).cast(pl.String)],
+                right_on=[SEGMENT, key],
+                how="anti",
+                nulls_equal=True,
+            )
+            segment = lost[SEGMENT].to_numpy()
+            share = lost[ROWS].to_numpy() / own[segment]
+            # Two logs have no value in common of a key such as the month.
+            if lost.height < parts.height:
+                lost = lost.filter((share >= NOTICEABLE) & (share * theirs[segment] >= 20))
+                yield from self._causes("absent", Strata((key,), lost))
+
+    def _strata(self) -> Iterator[tuple[tuple[str, ...], pl.DataFrame]]:
+        state, windows = self.table.state, [(WINDOW,), self._time] if self._time else []
+        sides = [(PRED,)] if state.predicts and not self.table.multilabel else []
+        for side in sides:
+            yield side, self._own
+        if sides and self.selection.views.state.paired:
+            yield (BASELINE,), self._of_the_pair
+        for window in windows:
+            yield from ((window + side, self._own) for side in [(), *sides])
+        for key, sizes in self._by_key.items():
+            for window in [(), *windows]:
+                with_sides = [(), *sides] if window != self._time or not window else [()]
+                yield from (((key, *window, *side), sizes) for side in with_sides)
+
+    def _by_one_key(self) -> Iterator[tuple[tuple[str, ...], pl.DataFrame]]:
+        if self._time:
+            yield self._time, self._own
+        yield from (((key,), sizes) for key, sizes in self._by_key.items())
+
+    @property
+    def _time(self) -> tuple[str, ...]:
+        """The time, if the segments pool it."""
+        is_pooled = self.calendar is not None and self.calendar.key in self.selection.pooled
+        return (self.calendar.key,) if self.calendar and is_pooled else ()
+
+    @cached_property
+    def _by_key(self) -> dict[str, pl.DataFrame]:
+        keys = [key for key in self.selection.pooled if (key,) != self._time]
+        return {key: self._sizes(self._finer(key)) for key in keys}
+
+    @cached_property
+    def _own(self) -> pl.DataFrame:
+        return self._sizes(self._finer())
+
+    @cached_property
+    def _of_the_pair(self) -> pl.DataFrame:
+        table = self.selection.table("cells", finer=self._dated)
+        return self._sizes(table, BASELINE, of_scores=False)
+
+    @property
+    def _dated(self) -> list[str]:
+        return [self.calendar.key] if self.calendar else []
+
+    def _finer(self, *keys: str) -> CountTable:
+        scores: Any = "presence" if self.of_scores else "nothing"
+        return self.selection.table("alone", scores, [*keys, *self._dated])
+
+    def _sizes(
+        self, table: CountTable, side: str = PRED, *, of_scores: bool = True
+    ) -> pl.DataFrame:
+        own, baseline = pl.col(ANSWERED), answered_by_baseline(table.state)
+        kinds = {
+            TRUTH: LABELLED,
+            _JUDGED: LABELLED & own,
+            _UNANSWERED: ~own,
+            OTHERS: baseline,
+            _ONLY_BASELINE: baseline & ~own,
+        }
+        spots = self if of_scores else BlindSpots(self.selection, self.table, self.calendar, False)
+        cells = spots.cells(table)
+        keys = [key for key in table.keys if key in (*self.selection.pooled, *self._dated)]
+        by = [SEGMENT, *keys, side, WAITS, *[WINDOW] * (WINDOW in cells)]
+        sums = ((pl.col(ROWS) * kind).alias(name) for name, kind in kinds.items())
+        return cells.lazy().select(*by, ROWS, *sums).group_by(by).sum().collect()
+
+    def _latest(self, sizes: pl.DataFrame) -> pl.DataFrame:
+        return sizes.filter(self.calendar.is_recent) if self.recent and self.calendar else sizes
+
+    def _total(self, frame: pl.DataFrame, name: str) -> Floats:
+        sums = np.bincount(frame[SEGMENT], frame[name].to_numpy(), self.table.segments.height)
+        return sums.astype(np.float64)
+
+    def _causes(self, kind: str, strata: Strata) -> Iterator[tuple[int, Cause]]:
+        called = {PRED: "prediction", BASELINE: "baseline's prediction"}
+        called[WINDOW] = f"{self.calendar.key} from" if self.calendar else ""
+        names: Sequence[str] = [called.get(name, name) for name in strata.by]
+        frame = strata.frame.sort(ROWS, *strata.by, descending=[True] + [False] * len(names))
+        for (segment,), own in frame.group_by(SEGMENT, maintain_order=True):
+            places = tuple(segments_of(own.select(strata.by), names)) if names else ()
+            period = own[LAST][0] if LAST in own else None
+            yield segment, Cause(kind, int(own[ROWS].sum()), places=places, period=period)

@@ -1,0 +1,187 @@
+"""What a check found, as values that the gate, its files and the page share. Words come last."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import polars as pl
+
+from .._io.display import Segment, shown, with_interval
+
+Status: TypeAlias = Literal["pass", "fail", "inconclusive"]
+Asked: TypeAlias = Literal["bound", "margin", "rows", "coverage", "diagnostics", "alarm"]
+_ACCEPT = "or accept that with `min_coverage`"
+_SENTENCES = {
+    "no_prediction": ("no prediction for {count} rows{places}", f"supply them, {_ACCEPT}"),
+    "no_labels": ("no labels for {count} rows{places}", f"label a sample of them, {_ACCEPT}"),
+    "few_labels": (
+        "fewer labels than elsewhere for {count} rows{places}",
+        f"label more of them, {_ACCEPT}",
+    ),
+    "stale": (
+        "hardly any labels after {period}{places}",
+        "bring them up to date, or say how long they take with `label_delay`",
+    ),
+    "stopped": ("no rows after {period}{places}", "restore them, or filter out what has ended"),
+    "absent": ("no rows{places}, where the reference has {count}", "restore them"),
+    "undefined_lately": ("the metric is undefined after {period}", "see what is never predicted"),
+    "gross": ("{period} is far worse than any usual period", "the next one will settle it"),
+    "few_clusters": ("only about {count} cluster(s)", "it needs more clusters, not more rows"),
+    "short_history": ("too short a history: {count} of {of} complete periods", ""),
+    "no_period": ("no complete period", ""),
+    "no_data": ("no data", ""),
+    "undefined": ("undefined", ""),
+    "small": ("only {count} rows", ""),
+    "all_skipped": ("every segment was skipped", ""),
+    "waiting": ("the {count} later period(s) are incomplete", ""),
+    "not_shown": ("not shown to break it", ""),
+    "many_segments": ("chance allows that among {count} segments", ""),
+    "too_close": ("too close to the limit for more rows to settle it", ""),
+    "more_rows": ("about {count} rows would settle it", ""),
+    "more_clusters": ("about {count} times as many days or clusters would settle it", ""),
+}
+"""For each kind of cause: what is so, and the way out."""
+BLIND_SPOTS = ("no_prediction", "no_labels", "few_labels", "stale", "stopped", "absent")
+SIGNALS = {
+    "level": "its own level",
+    "total": "the total of all segments",
+    "segments": "its gap to the other segments",
+    "baseline": "its gap to the baseline",
+    "predictions": "its mix of predictions",
+}
+_MOST_PLACES = 4
+
+
+class Cause(NamedTuple):
+    """Why a check came out as it did.
+
+    Attributes:
+        kind: A key of the table of sentences.
+        size, of: The numbers that go with it.
+        places: The segments, periods or predictions where it is so, the largest first.
+        period: The last period before it was so.
+    """
+
+    kind: str
+    size: int = 0
+    of: int = 0
+    places: tuple[Segment, ...] = ()
+    period: Any = None
+
+    @property
+    def fact(self) -> str:
+        places = "; ".join(place.name for place in self.places[:_MOST_PLACES])
+        if len(self.places) > _MOST_PLACES:
+            places += f" and {len(self.places) - _MOST_PLACES:,} more"
+        return _SENTENCES[self.kind][0].format(
+            count=f"{self.size:,}",
+            of=self.of,
+            places=f" ({places})" if places else "",
+            period=shown(self.period),
+        )
+
+    @property
+    def sentence(self) -> str:
+        return ": ".join(filter(None, [self.fact, _SENTENCES[self.kind][1]]))
+
+
+class Coverage(NamedTuple):
+    """What a check looked at. A row that lacks both a prediction and a truth has no prediction."""
+
+    n: int = 0
+    n_no_prediction: int = 0
+    n_no_truth: int = 0
+    segments_skipped: int = 0
+    last_period: Any = None
+
+    @property
+    def sentence(self) -> str:
+        until = "" if self.last_period is None else f", up to {shown(self.last_period)}"
+        return (
+            f"{self.n:,} rows judged{until}; {self.n_no_prediction:,} have no prediction and "
+            f"{self.n_no_truth:,} no truth; {self.segments_skipped:,} segment(s) skipped"
+        )
+
+
+class Trend(NamedTuple):
+    """One segment through time.
+
+    Attributes:
+        periods: Its rows of the monitor's table, with the time as `period`.
+        usual: The mean of its quiet periods before the last that was judged.
+        lately: The mean since the latest alarm's onset.
+        signal, since, excess: Those of the latest alarm, if there was one.
+        until: That alarm's last period.
+        latest_rows: The rows of the last period that was judged.
+    """
+
+    periods: pl.DataFrame
+    usual: float | None
+    lately: float | None
+    signal: str | None
+    since: Any
+    excess: float | None
+    until: Any
+    latest_rows: int | None
+
+
+@dataclass(frozen=True)
+class Finding:
+    """The verdict on one demand in one segment.
+
+    Attributes:
+        asked: The kind of demand.
+        rule: The demand in words, after its rule's name.
+        note: What a demand that is no estimate has found.
+        few_periods: How many periods it spans, if they are too few to be clusters.
+        advisory: Whether its rule only warns.
+    """
+
+    asked: Asked
+    rule: str
+    segment: Segment
+    status: Literal[Status, "skipped"]
+    coverage: Coverage = field(default_factory=Coverage)
+    causes: tuple[Cause, ...] = ()
+    value: float | None = None
+    low: float | None = None
+    high: float | None = None
+    note: str = ""
+    trend: Trend | None = None
+    few_periods: int = 0
+    advisory: bool = False
+
+    @property
+    def verdict(self) -> str:
+        """The status, or `warn` where that decides nothing."""
+        return "warn" if self.advisory and self.status in ("fail", "inconclusive") else self.status
+
+    @property
+    def blind_spots(self) -> list[Cause]:
+        return [cause for cause in self.causes if cause.kind in BLIND_SPOTS]
+
+    @property
+    def detail(self) -> str:
+        parts = [] if self.status == "skipped" else self._evidence()
+        parts += [cause.sentence for cause in self.causes]
+        if self.few_periods and self.status != "skipped":
+            parts.append(f"rows taken as independent, as they span {self.few_periods} period(s)")
+        text = "; ".join(parts)
+        return f"{self.status}: {text}" if self.verdict == "warn" else text
+
+    def _evidence(self) -> list[str]:
+        if self.note or self.low is None:
+            parts = [self.note] * bool(self.note)
+        else:
+            parts = [with_interval(self.value, self.low, self.high)]
+        if self.trend is None:
+            return parts
+        parts = [f"{shown(self.coverage.last_period)}: {each}" for each in parts]
+        if self.status == "fail" and self.trend.signal:
+            since, excess = self.trend.since, self.trend.excess
+            parts.append(
+                f"alarm from {SIGNALS[self.trend.signal]} since about {shown(since)}"
+                + ("" if excess is None else f", with a loss of {shown(excess)} beyond the usual")
+            )
+        return parts

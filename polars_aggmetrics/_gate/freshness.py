@@ -1,0 +1,134 @@
+"""Whether a log is up to date: which labels are merely late, and what has stalled or stopped."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from .._analysis.monitoring.periods import HARDLY_LABELLED
+from .._counts.state import ROWS, TRUTH
+
+USUAL_DELAY = 7
+"""In days, or in periods if the time is a number."""
+DAY, LAST = "_day", "_last"
+_FEWEST_MISSED_LABELS, _FEWEST_MISSED_ROWS = 10, 20
+_WINDOWS = 8
+
+
+def in_days(time: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+    """A number stays as it is."""
+    if isinstance(dtype, pl.Datetime):
+        return time.dt.epoch("ms") / 86_400_000
+    return time.to_physical().cast(pl.Float64).fill_nan(None)
+
+
+@dataclass(frozen=True)
+class Calendar:
+    """A log's periods, in days.
+
+    Attributes:
+        key: The time.
+        start, end: The first period, and the last that had begun when the labels were taken.
+        step: The usual time from one to the next.
+        delay: How long labels may take.
+    """
+
+    key: str
+    dtype: pl.DataType
+    start: float
+    end: float
+    step: float
+    delay: float
+
+    @classmethod
+    def of(cls, times: pl.Series, delay: float | None, as_of: float | None) -> Calendar | None:
+        """A delay that nobody has stated never excuses more than half of the log."""
+        if not (times.dtype.is_numeric() or isinstance(times.dtype, pl.Date | pl.Datetime)):
+            return None
+        days = pl.select(in_days(pl.lit(times), times.dtype)).to_series().drop_nulls().sort()
+        days = days if as_of is None else days.filter(days <= as_of)
+        if days.is_empty():
+            return None
+        start, end, step = days[0], days[-1], days.diff().quantile(0.5, "lower") or 1.0
+        if delay is None:
+            usual = USUAL_DELAY * (step if times.dtype.is_numeric() else 1)
+            delay = min(usual, (end - start + step) / 2)
+        return cls(times.name, times.dtype, start, end, step, delay)
+
+    @property
+    def day(self) -> pl.Expr:
+        return in_days(pl.col(self.key), self.dtype)
+
+    @property
+    def waits(self) -> pl.Expr:
+        """Whether a period is young enough to lack its labels."""
+        waiting = min(math.ceil(self.delay / self.step) * self.step, self.end - self.start)
+        return (self.day > self.end - waiting).fill_null(False)
+
+    @property
+    def is_recent(self) -> pl.Expr:
+        """The periods that wait, and as many again."""
+        return self.day > self.end - self.delay - max(self.delay, 2 * self.step)
+
+    @property
+    def window(self) -> pl.Expr:
+        """The first period of a longer stretch, in which sparse labels can be told from none."""
+        length = (self.end - self.start + self.step) / _WINDOWS
+        return pl.col(self.key).min().over((self.day - self.start) // length)
+
+    def stalled(self, sizes: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
+        """The series that have hardly any labels after a `LAST` period that is too long ago.
+
+        `sizes` has `ROWS`, and the labelled ones as `TRUTH`.
+        """
+        rows, labelled, day = pl.col(ROWS), pl.col(TRUTH), pl.col(DAY)
+        expected = (rows.sum() - rows.cum_sum()) * (labelled.cum_sum() / rows.cum_sum())
+        shortfall = HARDLY_LABELLED * expected - (labelled.sum() - labelled.cum_sum())
+        series = self._series(sizes, by).with_columns(
+            _expected=expected.over(by), _shortfall=shortfall.over(by), _end=day.max().over(by)
+        )
+        cuts = series.filter(labelled > 0, pl.col("_shortfall") > 0).sort("_shortfall")
+        return self._found(
+            cuts.unique(by, keep="last"),
+            by,
+            pl.col("_expected") >= _FEWEST_MISSED_LABELS,
+            pl.col("_end") - day >= self.delay + self.step * 0.999,
+        )
+
+    def stopped(self, sizes: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
+        """The series that have had no rows since a `LAST` period, for longer than ever before."""
+        day = pl.col(DAY)
+        series = (
+            self._series(sizes, by)
+            .group_by(by)
+            .agg(
+                pl.last(self.key, "_size"),
+                _gap=self.end - day.last(),
+                _span=day.last() - day.first() + self.step,
+                _longest=day.diff().max(),
+                _periods=pl.len(),
+            )
+        )
+        gap, span = pl.col("_gap"), pl.col("_span")
+        # The values of a key such as the month all end, each as the next begins.
+        is_lasting = (span.max() > 0.75 * (self.end - self.start)) | (pl.len() == 1)
+        return self._found(
+            series,
+            by,
+            is_lasting & (pl.col("_periods") > 2),
+            gap > pl.max_horizontal(1.5 * pl.col("_longest"), 2 * self.step),
+            gap * pl.col("_size") / span >= _FEWEST_MISSED_ROWS,
+        )
+
+    def _series(self, sizes: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
+        periods = sizes.group_by(*by, self.key).agg(pl.sum(ROWS, TRUTH))
+        dated = periods.with_columns(self.day.alias(DAY)).filter(pl.col(DAY) <= self.end)
+        return dated.sort(DAY).with_columns(_size=pl.sum(ROWS).over(by))
+
+    def _found(self, series: pl.DataFrame, by: Sequence[str], *conditions: Any) -> pl.DataFrame:
+        named = pl.col(self.key).alias(LAST), pl.col("_size").alias(ROWS)
+        return series.filter(conditions).select(*by, *named)

@@ -1,0 +1,167 @@
+"""Each answer of the first screen, held to logs in which the right one is known."""
+
+from datetime import date
+
+import numpy as np
+import polars as pl
+import pytest
+
+import polars_aggmetrics as am
+from polars_aggmetrics._analysis.monitoring.monitor import Monitor
+
+from .reading import answer, first_screen, page_of, table_under, wrong_in
+
+pytestmark = pytest.mark.usefixtures("undrawn")
+STEADY = [20, 22] * 15
+
+
+def two_models(new, old, rows=200):
+    """A day per number of errors."""
+    day = pl.date(2026, 1, 1) + pl.duration(days=pl.int_range(pl.len()) // rows)
+    log = pl.DataFrame({"y": False, "p": wrong_in(new, rows), "old": wrong_in(old, rows)})
+    return log.with_columns(day=day)
+
+
+def test_a_better_model_that_fails_the_rules_gets_no_yes():
+    log, rule = two_models(STEADY, [60] * 30), {"metric": "accuracy", "min": 0.8}
+    assert answer(page_of(log, baseline="old", rules=[rule]), "Can p")[0] == "good"
+    page = page_of(log, baseline="old", rules=[rule | {"min": 0.95}])
+    assert answer(page, "Can p")[0] == "open"
+    assert answer(page, "Can p")[1].startswith("Not yet")
+    assert answer(page, "Does it pass")[0] == "bad"
+    assert "Fails: accuracy >= 0.95, overall" in answer(page, "Does it pass")[1]
+
+
+def test_a_better_model_with_an_alarm_gets_no_yes():
+    page = page_of(two_models(STEADY + [60] * 10, [90] * 40), baseline="old", time="day")
+    assert answer(page, "Is anything")[0] == "bad"
+    assert answer(page, "Can p")[0] == "open"
+    assert "see the alarm" in answer(page, "Can p")[1]
+
+
+def test_a_worse_model_and_an_equal_one():
+    tone, words = answer(page_of(two_models([60] * 30, STEADY), baseline="old"), "Can p")
+    assert (tone, words.startswith("No, it is worse")) == ("bad", True)
+    assert "from 89.5% to 70.0%, a real decline" in words
+    tone, words = answer(page_of(two_models(STEADY, STEADY[::-1]), baseline="old"), "Can p")
+    assert (tone, words.startswith("No clear difference")) == ("open", True)
+
+
+def test_another_metric_that_was_asked_for_stands_in_the_way():
+    y = np.arange(2_000) < 200
+    log = pl.DataFrame({"y": y, "p": False, "old": np.arange(2_000) < 700})
+    asked = page_of(log, baseline="old", metric=["accuracy", "recall"])
+    assert answer(asked, "Can p")[0] == "bad"
+    assert "Recall is really worse: from 100.0% to 0.0%" in answer(asked, "Can p")[1]
+
+
+def test_a_saving_is_claimed_from_its_interval():
+    def saving(rows):
+        chance = np.tile([0.1, 0.4], rows // 2)
+        log = pl.DataFrame({"y": np.random.default_rng(0).random(rows) < chance, "q": chance})
+        options = {"proba": "q", "costs": am.StepCosts(over=1, under=2), "labels": [False, True]}
+        gain = am.fit_policy(log, truth="y", **options).evaluation["gain"][-1]
+        return gain, answer(page_of(log, pred=None, **options), "Would a fitted")[1]
+
+    (small_gain, small), (_, large) = saving(54), saving(6_000)
+    assert small_gain > 0
+    assert small.startswith("No clear saving")
+    assert large.startswith("Yes, by 0.")
+
+
+def test_a_saving_allows_for_clusters():
+    rng = np.random.default_rng(0)
+    rate = np.repeat(rng.beta(0.4, 0.55, 30), 200)
+    log = pl.DataFrame(
+        {
+            "y": rng.random(6_000) < rate,
+            "q": rng.uniform(0.35, 0.45, 6_000),
+            "shop": np.arange(6_000) // 200,
+        }
+    )
+    options = {"truth": "y", "proba": "q", "costs": am.StepCosts(over=1, under=2)}
+    alone, together = (
+        am.fit_policy(log, **options, method="plain", cluster=cluster).evaluation.row(
+            -1, named=True
+        )
+        for cluster in (None, "shop")
+    )
+    for low, high in (("low", "high"), ("gain_low", "gain_high")):
+        assert together[high] - together[low] > 5 * (alone[high] - alone[low])
+
+
+def test_missed_and_wrongly_flagged_are_not_swapped():
+    log = pl.DataFrame({"y": [1] * 10 + [0] * 10, "p": [1] * 3 + [0] * 15 + [1] * 2})
+    (row,) = table_under(page_of(log), "Thresholds")
+    assert list(row.values()) == ["0", "30.0%", "3", "7", "2", "60.0%"]
+    assert list(row)[2:5] == ["Caught", "Missed", "Wrongly flagged"]
+
+
+@pytest.mark.parametrize("metric", ["accuracy", "mean_cost"])
+def test_the_worst_segment_stands_first_whichever_way_is_better(metric):
+    log = pl.DataFrame(
+        {"y": False, "p": wrong_in([20, 17, 23], 100), "g": np.repeat([*"abc"], 100)}
+    )
+    page = page_of(log, by="g", metric=metric, over=1, under=1)
+    assert [row["Segment"] for row in table_under(page, "Segments")] == ["g=c", "g=a", "g=b"]
+
+
+def test_the_pages_alarms_share_one_error_rate(monkeypatch):
+    spent, periods = {}, Monitor.periods
+
+    def watched(monitor, alpha):
+        spent[monitor.table.keys] = alpha
+        return periods(monitor, alpha)
+
+    monkeypatch.setattr(Monitor, "periods", watched)
+    row = pl.int_range(pl.len())
+    page_of(
+        two_models(STEADY, STEADY).with_columns(a=row % 2, b=row % 3), by=["a", "b"], time="day"
+    )
+    assert len(spent) == 4
+    assert sum(spent.values()) == pytest.approx(0.05)
+
+
+def test_a_rule_with_a_name_raises_its_alarm():
+    log = two_models(STEADY + [60] * 10, [0] * 40).with_columns(
+        y=pl.int_range(pl.len()) % 200 == 199
+    )
+    log = log.with_columns(p=pl.when(pl.col("y")).then(True).otherwise("p"))
+    rule = {"name": "Watch", "metric": "fpr", "no_alarm": True}
+    tone, words = answer(page_of(log, time="day", metric="recall", rules=[rule]), "Is anything")
+    assert tone == "bad"
+    assert "Watch: no alarm for fpr" in words
+
+
+def test_no_green_alarm_answer_beside_checks_that_lack_the_history():
+    log = two_models([20, 22] * 10, [0] * 20)
+    assert answer(page_of(log, time="day"), "Is anything")[0] == "good"
+    page = page_of(log, time="day", rules=[{"metric": "accuracy", "no_alarm": True}])
+    assert answer(page, "Does it pass")[0] == answer(page, "Is anything")[0] == "open"
+    assert "too short a history" in answer(page, "Is anything")[1]
+
+
+def test_segments_are_matched_by_value_and_shown_apart():
+    names = ["a\tb", None, "null", "North", "North "]
+    log = pl.DataFrame({"y": False, "p": wrong_in([90, 10, 11, 12, 13], 200)})
+    log = log.with_columns(g=pl.Series(names).gather(np.arange(1_000) // 200))
+    with pytest.warns(am.AggMetricsWarning, match="separate segments"):
+        rows = table_under(page_of(log, by="g"), "Segments")
+    assert rows[0]["Finding"] == "worse than the rest"
+    assert len({row["Segment"] for row in rows}) == 5
+
+
+@pytest.mark.parametrize("key", ["status", "value", "slice", "n", "segment", "metric", "period"])
+def test_a_key_may_have_any_name(key):
+    log = two_models(STEADY, [60] * 30).with_columns((pl.int_range(pl.len()) // 3_000).alias(key))
+    page = page_of(log, by=key, time="day", baseline="old", rules=[{"min_rows": 1, "by": key}])
+    assert {row["Segment"] for row in table_under(page, "Segments")} == {f"{key}=0", f"{key}=1"}
+    dated = page_of(log.drop(key).rename({"day": key}), time=key)
+    assert f"1 Jan 2026 to {date(2026, 1, 30).day} Jan 2026" in first_screen(dated)
+
+
+def test_a_score_alone_with_prices():
+    score = np.linspace(0, 1, 400)
+    log = pl.DataFrame({"y": (np.random.default_rng(0).random(400) < score) * 1, "s": score})
+    page = page_of(log, pred=None, score="s", over=1, under=10)
+    assert answer(page, "Would a fitted")[1].startswith("Yes")
