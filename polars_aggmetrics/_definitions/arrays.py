@@ -12,4 +12,6 @@ Mask: TypeAlias = NDArray[np.bool_]
 
 def ratio(top: NDArray[Any], bottom: NDArray[Any]) -> Floats:
     """top / bottom, and 0 where the bottom is not positive."""
-    return np.divide(top, bottom, out=np.zeros(np.broadcast(top, bottom).shape), where=bottom > 0)
+    found = np.zeros(np.broadcast(top, bottom).shape)
+    np.divide(top, bottom, out=found, where=bottom > 0)
+    return found

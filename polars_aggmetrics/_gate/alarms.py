@@ -9,7 +9,6 @@ from typing import Any
 import polars as pl
 
 from .._analysis.monitoring.monitor import Monitor
-from .._counts.pooling import rollup
 from .._counts.state import SEGMENT
 from .blind_spots import NOTICEABLE
 from .demands import Check, Demands
@@ -23,10 +22,12 @@ _STRAY_ROWS = 3
 def alarm_checks(demands: Demands, monitor: Monitor, alpha: float) -> Iterator[Check]:
     """The monitor's table has the time as one more key."""
     selection = replace(demands.selection, keys=_without(demands.selection.keys, monitor.key))
-    table = rollup(monitor.card.table, selection.keys)
+    table = selection.table("alone", demands.scores)
     demands = replace(demands, selection=selection)
     spots = demands.spots(table, recent=True)
-    checks = demands.blank("alarm", f"no alarm for {demands.card(table).metrics[0].name}", spots)
+    checks = demands.blank(
+        "alarm", f"no alarm for {demands.card(table).metrics[0].name}", table, spots
+    )
     periods = monitor.periods(alpha)
     if periods.is_empty():
         yield from checks

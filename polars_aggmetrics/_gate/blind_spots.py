@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import polars as pl
@@ -24,8 +25,9 @@ OF_BASELINE, OF_ALL = 0.01, 0.1
 """The shares of the baseline's rows and of all rows that a model may leave unanswered."""
 NOTICEABLE = 0.01
 """The share of a check's rows from which a part that has ended holds the check up."""
-WINDOW, ANSWERED, WAITS = "_window", "_answered", "_waits"
+WINDOW, WAITS = "_window", "_waits"
 _JUDGED, _UNANSWERED, _ONLY_BASELINE = "_judged", "_unanswered", "_only_baseline"
+_SIZES: WeakKeyDictionary[CountTable, dict[bool, pl.DataFrame]] = WeakKeyDictionary()
 
 
 class Strata(NamedTuple):
@@ -54,12 +56,15 @@ class BlindSpots:
     of_scores: bool
     recent: bool = False
 
-    def cells(self, table: CountTable) -> pl.DataFrame:
-        """A finer table's cells, with `SEGMENT`, `ANSWERED`, `WAITS` and any `WINDOW`."""
-        frame, calendar = table.frame.filter(table.whole_rows), self.calendar
-        columns = {ANSWERED: answered(table.state, of_scores=self.of_scores), WAITS: pl.lit(False)}
-        if calendar and calendar.key in table.keys:
-            columns |= {WAITS: calendar.waits, WINDOW: calendar.window}
+    def is_like(self, other: BlindSpots) -> bool:
+        own, theirs = ((x.selection, x.calendar, x.of_scores, x.recent) for x in (self, other))
+        return own == theirs and self.table.segments.equals(other.table.segments)
+
+    def placed(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """Rows that have finer keys, with their `SEGMENT`, `WAITS` and any `WINDOW`."""
+        calendar, columns = self.calendar, {WAITS: pl.lit(False)}
+        if calendar and calendar.key in frame:
+            columns = {WAITS: calendar.waits, WINDOW: calendar.window}
         numbers = self.table.number(frame.select(*self.table.keys, ROWS))[SEGMENT]
         return frame.with_columns(numbers, **columns).drop_nulls(SEGMENT)
 
@@ -212,45 +217,33 @@ class BlindSpots:
     @cached_property
     def _by_key(self) -> dict[str, pl.DataFrame]:
         keys = [key for key in self.selection.pooled if (key,) != self._time]
-        return {key: self._sizes(self._finer(key)) for key in keys}
+        return {key: self._finer(key) for key in keys}
 
     @cached_property
     def _own(self) -> pl.DataFrame:
-        return self._sizes(self._finer())
+        return self._finer()
 
     @cached_property
     def _of_the_pair(self) -> pl.DataFrame:
-        table = self.selection.table("cells", finer=self._dated)
-        return self._sizes(table, BASELINE, of_scores=False)
+        table = self.selection.table("cells")
+        return self.placed(_sizes(table, BASELINE, of_scores=False))
 
     @property
     def _dated(self) -> list[str]:
         return [self.calendar.key] if self.calendar else []
 
-    def _finer(self, *keys: str) -> CountTable:
+    def _finer(self, *keys: str) -> pl.DataFrame:
         scores: Any = "presence" if self.of_scores else "nothing"
-        return self.selection.table("alone", scores, [*keys, *self._dated])
-
-    def _sizes(
-        self, table: CountTable, side: str = PRED, *, of_scores: bool = True
-    ) -> pl.DataFrame:
-        own, baseline = pl.col(ANSWERED), answered_by_baseline(table.state)
-        kinds = {
-            TRUTH: LABELLED,
-            _JUDGED: LABELLED & own,
-            _UNANSWERED: ~own,
-            OTHERS: baseline,
-            _ONLY_BASELINE: baseline & ~own,
-        }
-        spots = self if of_scores else BlindSpots(self.selection, self.table, self.calendar, False)
-        cells = spots.cells(table)
-        keys = [key for key in table.keys if key in (*self.selection.pooled, *self._dated)]
-        by = [SEGMENT, *keys, side, WAITS, *[WINDOW] * (WINDOW in cells)]
-        sums = ((pl.col(ROWS) * kind).alias(name) for name, kind in kinds.items())
-        return cells.lazy().select(*by, ROWS, *sums).group_by(by).sum().collect()
+        table = self.selection.table("alone", scores, [*keys, *self._dated])
+        known = _SIZES.setdefault(table, {})
+        if self.of_scores not in known:
+            known[self.of_scores] = _sizes(table, PRED, of_scores=self.of_scores)
+        return self.placed(known[self.of_scores])
 
     def _latest(self, sizes: pl.DataFrame) -> pl.DataFrame:
-        return sizes.filter(self.calendar.is_recent) if self.recent and self.calendar else sizes
+        if self.recent and self.calendar and self.calendar.key in sizes:
+            return sizes.filter(self.calendar.is_recent)
+        return sizes
 
     def _total(self, frame: pl.DataFrame, name: str) -> Floats:
         sums = np.bincount(frame[SEGMENT], frame[name].to_numpy(), self.table.segments.height)
@@ -265,3 +258,18 @@ class BlindSpots:
             places = tuple(segments_of(own.select(strata.by), names)) if names else ()
             period = own[LAST][0] if LAST in own else None
             yield segment, Cause(kind, int(own[ROWS].sum()), places=places, period=period)
+
+
+def _sizes(table: CountTable, side: str, *, of_scores: bool) -> pl.DataFrame:
+    """The rows of each kind, by the keys and one model's prediction."""
+    own, baseline = answered(table.state, of_scores=of_scores), answered_by_baseline(table.state)
+    kinds = {
+        TRUTH: LABELLED,
+        _JUDGED: LABELLED & own,
+        _UNANSWERED: ~own,
+        OTHERS: baseline,
+        _ONLY_BASELINE: baseline & ~own,
+    }
+    sums = ((pl.col(ROWS) * kind).alias(name) for name, kind in kinds.items())
+    cells = table.frame.lazy().filter(table.whole_rows).select(*table.keys, side, ROWS, *sums)
+    return cells.group_by(*table.keys, side).sum().collect()

@@ -33,7 +33,6 @@ from .._inference.spread import Spread
 from .._io.display import shown
 from .blind_spots import NOTICEABLE, BlindSpots
 from .findings import Asked, Cause, Coverage, Finding
-from .freshness import Calendar
 from .rules import Rule
 from .scenarios import Scenarios
 from .selecting import Selection
@@ -84,7 +83,7 @@ class Demands:
     rule: Rule
     selection: Selection
     reference: Selection | None
-    calendar_of: Callable[[Selection], Calendar | None]
+    spots_of: Callable[[Selection, CountTable, bool, bool], BlindSpots]
     costs: Costs | None
     undefined: Undefined
     level: float
@@ -111,7 +110,7 @@ class Demands:
         yield selection.question(
             "candidate" if rule.has_interval or rule.no_diagnostics else "alone", self.scores
         )
-        yield selection.question("cells", finer=dated)
+        yield selection.question("cells")
         for keys in [[], *([key] for key in selection.pooled)]:
             yield selection.question(
                 "alone", "presence" if self.of_scores else "nothing", [*keys, *dated]
@@ -130,7 +129,7 @@ class Demands:
         table = self.selection.table(about, self.scores)
         spots, fewest = self.spots(table), None
         if rule.min is not None or rule.max is not None:
-            yield from self._bounds(spots)
+            yield from self._bounds(table, spots)
         judged = self._kinds(table)["judged"].to_numpy()
         if rule.not_worse_by is not None:  # then only the rows that were compared count
             compared = self._comparison(table)
@@ -142,7 +141,7 @@ class Demands:
             else:
                 judged = np.minimum(judged, compared.sizes["n"].to_numpy())
             yield from self._margin(compared, spots, judged)
-        facts = partial(self._facts, spots, judged)
+        facts = partial(self._facts, table, spots, judged)
         if rule.min_rows is not None:
             sizes = (judged if fewest is None else fewest).tolist()
             found = [(n, n >= rule.min_rows, f"{n:,} rows") for n in sizes]
@@ -155,15 +154,19 @@ class Demands:
             yield from facts("diagnostics", f"no {' or '.join(codes)}", self._diagnostics(table))
 
     def spots(self, table: CountTable, *, recent: bool = False) -> BlindSpots:
-        calendar = self.calendar_of(self.selection)
-        return BlindSpots(self.selection, table, calendar, self.of_scores, recent)
+        return self.spots_of(self.selection, table, self.of_scores, recent)
 
     def blank(
-        self, asked: Asked, demand: str, spots: BlindSpots, judged: Ints | None = None
+        self,
+        asked: Asked,
+        demand: str,
+        table: CountTable,
+        spots: BlindSpots,
+        judged: Ints | None = None,
     ) -> list[Check]:
         """Per segment, a check that has found nothing yet but knows what it can look at."""
         name = shown(f"{self.rule.name}: {demand}" if self.rule.name else demand)
-        kinds, nothing = self._kinds(spots.table), (Cause("no_data"),)
+        kinds, nothing = self._kinds(table), (Cause("no_data"),)
         if kinds.is_empty():
             return [
                 Check(Finding(asked, name, self.selection.whole, "inconclusive", causes=nothing))
@@ -171,9 +174,7 @@ class Demands:
         sizes = kinds.select("judged", "no_prediction", "no_truth")
         sizes = sizes if judged is None else sizes.with_columns(judged=judged)
         accepts = self.rule.min_coverage is not None
-        each = zip(
-            self.selection.segments(spots.table), sizes.rows(), spots.last_periods, strict=True
-        )
+        each = zip(self.selection.segments(table), sizes.rows(), spots.last_periods, strict=True)
         return [
             Check(
                 Finding(
@@ -192,14 +193,14 @@ class Demands:
     def _kinds(self, table: CountTable) -> pl.DataFrame:
         return row_kinds(table, of_scores=self.of_scores)
 
-    def _bounds(self, spots: BlindSpots) -> Iterator[Check]:
-        card = self.card(spots.table)
+    def _bounds(self, table: CountTable, spots: BlindSpots) -> Iterator[Check]:
+        card = self.card(table)
         least = -math.inf if self.rule.min is None else self.rule.min
         most = math.inf if self.rule.max is None else self.rule.max
         signs = ((">=", least), ("<=", most))
         bounds = " and ".join(f"{sign} {at:g}" for sign, at in signs if math.isfinite(at))
         (spread,), limits = spreads(card, self.level, self.seed), np.array([[least], [most]])
-        checks = self.blank("bound", f"{card.metrics[0].name} {bounds}", spots)
+        checks = self.blank("bound", f"{card.metrics[0].name} {bounds}", table, spots)
         furthest = partial(self._furthest, card, spread, spots)
         yield from _within(checks, card, spread, furthest, limits, limits)
 
@@ -233,7 +234,7 @@ class Demands:
         )
         size = f"{given:g}" if share is None else given
         demand = f"{metric.name} not worse than the baseline by {size}"
-        checks = self.blank("margin", demand, spots, judged)
+        checks = self.blank("margin", demand, candidate_only(card.table), spots, judged)
         furthest: Callable[[int, bool], Spread] = partial(self._furthest, card, spread, spots)
         if self.reference is not None and len(judged):
             checks, furthest = self._with_the_reference(checks, compared, spots)
@@ -245,9 +246,7 @@ class Demands:
         """Its labels can be uneven too, and it shows which segments the candidate should have."""
         assert self.reference
         old, new = compared.baseline, compared.candidate
-        theirs = BlindSpots(
-            self.reference, old.table, self.calendar_of(self.reference), self.of_scores
-        )
+        theirs = self.spots_of(self.reference, old.table, self.of_scores, False)
         absent, rows = dict(theirs.absent_from(spots)), self._kinds(new.table)["rows"]
         before = self._kinds(old.table)["rows"]
         for at, check in enumerate(checks):
@@ -292,6 +291,7 @@ class Demands:
 
     def _facts(
         self,
+        table: CountTable,
         spots: BlindSpots,
         judged: Ints,
         asked: Asked,
@@ -299,10 +299,10 @@ class Demands:
         facts: Sequence[tuple[float, bool, str]],
     ) -> Iterator[Check]:
         """Checks that need no interval. A fact is a value, whether it will do, and its words."""
-        checks = self.blank(asked, demand, spots, judged)
+        checks = self.blank(asked, demand, table, spots, judged)
         if not facts:
             yield from checks
-        sizes = self._kinds(spots.table)["rows"]
+        sizes = self._kinds(table)["rows"]
         for check, rows, (value, holds, note) in zip(checks, sizes, facts, strict=False):
             finding = replace(check.finding, value=value)
             if finding.coverage.n or not holds:

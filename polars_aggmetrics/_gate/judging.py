@@ -10,11 +10,13 @@ from typing import Any
 import polars as pl
 
 from .._analysis.monitoring.monitor import USUAL_REFERENCE, Monitor
+from .._counts.count_table import CountTable
 from .._counts.views import Question, Views
 from .._definitions.averaging import Undefined
 from .._definitions.costs import Costs
 from .._definitions.errors import AggMetricsError
 from .alarms import alarm_checks
+from .blind_spots import BlindSpots
 from .demands import Check, Demands
 from .findings import Finding
 from .freshness import Calendar
@@ -46,6 +48,8 @@ class Gate:
     label_delay: float | None = None
     as_of: float | None = None
     _monitors: dict[str, Monitor] = field(default_factory=dict)
+    _alarms: dict[str, list[Check]] = field(default_factory=dict)
+    _spots: list[BlindSpots] = field(default_factory=list)
 
     def expect(self, rules: Rules) -> None:
         """Have the log's next pass count what these need."""
@@ -64,7 +68,7 @@ class Gate:
                     checks += demands.checks()
                     if rule.no_alarm:
                         alpha = (1 - demands.level) * share / len(each)
-                        checks += alarm_checks(demands, self._monitor(demands), alpha)
+                        checks += self._alarm_checks(demands, alpha)
                 findings += verdicts(rule, checks, each[0].level)
         return findings
 
@@ -79,7 +83,7 @@ class Gate:
                 if self.reference and rule.not_worse_by is not None:
                     others = list(Selection.each_of(rule, self.reference, self.segment_keys))
             options: Any = (
-                partial(self._calendar, rule),
+                partial(self._blind_spots, rule),
                 self.costs,
                 self.undefined,
                 level,
@@ -90,6 +94,15 @@ class Gate:
                 rule,
                 [Demands(rule, *pair, *options) for pair in zip(own, others, strict=True)],
             )
+
+    def _blind_spots(
+        self, rule: Rule, selection: Selection, table: CountTable, of_scores: bool, recent: bool
+    ) -> BlindSpots:
+        """Rules on the same segments share them."""
+        spots = BlindSpots(selection, table, self._calendar(rule, selection), of_scores, recent)
+        known = next((each for each in self._spots if each.is_like(spots)), None)
+        self._spots.extend([spots] * (known is None))
+        return known or spots
 
     def _calendar(self, rule: Rule, selection: Selection) -> Calendar | None:
         views = selection.views
@@ -108,6 +121,12 @@ class Gate:
                 "`no_alarm` needs periods; name the column that has them with `time`."
             )
         return times[0]
+
+    def _alarm_checks(self, demands: Demands, alpha: float) -> list[Check]:
+        name = repr((demands.rule, demands.selection.where, demands.level, alpha))
+        if name not in self._alarms:
+            self._alarms[name] = list(alarm_checks(demands, self._monitor(demands), alpha))
+        return self._alarms[name]
 
     def _monitor(self, demands: Demands) -> Monitor:
         rule, selection = demands.rule, demands.selection

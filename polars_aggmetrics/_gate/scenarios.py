@@ -17,12 +17,12 @@ import polars as pl
 from .._analysis.coverage import LABELLED
 from .._counts.scoring.cells import SUMS, Cells
 from .._counts.scoring.scorecard import Scorecard
-from .._counts.state import BASELINE, CROSS, ROWS, SEGMENT, STAKE, STAKE_SQ, TRUTH, WEIGHT_SQ
+from .._counts.state import BASELINE, CROSS, PRED, ROWS, SEGMENT, STAKE, STAKE_SQ, TRUTH, WEIGHT_SQ
 from .._definitions.arrays import Floats, Ints, Mask, ratio
 from .._inference.influence import difference
 from .._inference.intervals import spreads
 from .._inference.spread import Curve, Spread
-from .blind_spots import ANSWERED, NOTICEABLE, WAITS, WINDOW, BlindSpots, Strata
+from .blind_spots import NOTICEABLE, WAITS, WINDOW, BlindSpots, Strata
 
 _STRATUM, _MARK, _FACTOR = "_stratum", "_mark", "_factor"
 _UNKNOWN, _OFF_THE_SCALE = -1, -2
@@ -93,14 +93,16 @@ class Scenarios:
         if spots.calendar and (self.unlabelled or any(WINDOW in each.by for each in every)):
             keys.append(spots.calendar.key)
         is_pair = len(self.card.preds) == 2 or any(BASELINE in each.by for each in every)
-        cells = spots.cells(spots.selection.table("cells" if is_pair else "alone", finer=keys))
+        cells = spots.placed(
+            spots.selection.table("cells" if is_pair else "alone", finer=keys).frame
+        )
         cells = cells.filter(self._touched[cells[SEGMENT].to_numpy()])
         cells = cells.with_columns(
             _strata_of(cells, self.unlabelled).alias(_STRATUM),
             (_strata_of(cells, self.unanswered) > 0).alias(_MARK),
         )
         compared = pl.all_horizontal(pl.col(self.card.preds).is_not_null())
-        cells = cells.filter(compared | (pl.col(_MARK) & ~pl.col(ANSWERED)))
+        cells = cells.filter(compared | (pl.col(_MARK) & pl.col(PRED).is_null()))
         settled, stratum = pl.col(ROWS) * ~pl.col(WAITS), [SEGMENT, _STRATUM]
         rows, labelled = settled.sum().over(stratum), (settled * LABELLED).sum().over(stratum)
         cells = cells.with_columns(pl.when(labelled > 0).then(rows / labelled).alias(_FACTOR))
@@ -176,9 +178,9 @@ class Scenarios:
     def _loss(self, truth: Ints, pred: Ints) -> Floats:
         grid = self.card.grid
         if not self.card.metrics[0].priced or grid.prices is None:
-            return np.abs(truth - pred, dtype=np.float64)
-        prices = grid.prices if grid.fixed is None else grid.prices + grid.fixed
-        loss: Floats = prices[truth, pred]
+            loss: Floats = np.abs(truth - pred) * 1.0
+        else:
+            loss = (grid.prices if grid.fixed is None else grid.prices + grid.fixed)[truth, pred]
         return loss
 
     def _value(self, codes: Ints) -> Floats:

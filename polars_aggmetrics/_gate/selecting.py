@@ -57,10 +57,8 @@ class Selection:
         self, about: About, scores: Kept = "nothing", finer: Sequence[str] = ()
     ) -> CountTable:
         table = self.views.table(self.question(about, scores, finer))
-        chosen = np.ones(table.segments.height, bool)
         for key, wanted in self.where.items():
-            chosen &= np.array([_matches(value, wanted) for value in table.segments[key]], bool)
-        if self.where:
+            chosen = [_matches(value, wanted) for value in table.segments[key]]
             table = keep_numbered(table, np.flatnonzero(chosen).tolist())
         keys = list(dict.fromkeys([*self.keys, *finer]))
         return table if finer and set(keys) == set(table.keys) else rollup(table, keys)

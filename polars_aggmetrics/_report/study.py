@@ -243,7 +243,7 @@ class Study:
         if self.job.settings.history is not None:
             return self.job.settings.history
         rules = self._alarm_rules(_LONGEST_HISTORY, self.lead, 1)
-        trend = rules and self.job.gate.judge(rules)[0].trend
+        trend = rules and self.job.gate.judge(rules, 1 / (len(self.levels) + 1))[0].trend
         complete = int(trend.periods["complete"].sum()) if trend else 0
         return min(max(complete // 2, _SHORTEST_HISTORY), _LONGEST_HISTORY)
 

@@ -12,10 +12,11 @@ evidence ever reaches `1 / alpha`. The margin covers what the forecast does not.
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from ..._definitions.arrays import Floats, Ints, Mask, ratio
 
@@ -109,13 +110,12 @@ class _History:
         variance = np.maximum(squares - total**2 / size, 0) / (size - 1)
         return total / size, np.sqrt(np.maximum(variance, noise / size / 4) + 1e-18)
 
-    def scores(self, at: Ints, *, controlled: bool) -> tuple[Floats, Floats, Floats]:
+    def scores(self, at: Ints, mean: Floats, deviation: Floats, controlled: Mask) -> Floats:
         """Normal scores against the forecast and against the mean, and the autocorrelation."""
         periods = self._periods
         series, time, level, noise, own, vetoed = periods.take(at)
         sums = self._sums[:, series]
         size, _, _, usual_noise, usual_own, pairs, products, later, earlier, squares = sums
-        mean, deviation = self.usual(series)
         shared = pairs * mean**2 - mean * (later + earlier)
         seen = ratio(products + shared, squares / 2 + shared).clip(-1, 0.95)
         gap = np.maximum(np.rint(time - periods.time[at - 1]), 1)
@@ -124,53 +124,76 @@ class _History:
         carried = autocorrelation**gap
         before = ((periods.level[at - 1] - mean) / deviation).clip(-_LARGEST_SCORE, _LARGEST_SCORE)
         unexplained = (1 - 2 * carried * seen**gap + carried**2) * (size - 1) / (size - 2)
+        forecast = np.array([mean + carried * before * deviation, mean])
+        variance = deviation**2 * [unexplained * (1 + (1 + before**2) / size), 1 + 1 / size]
+        variance = np.maximum(variance + np.maximum(noise - usual_noise / size, 0), noise)
+        found = _normal_score((level - forecast) / np.sqrt(variance), size - 2)
         # A small period's level leans to the worse side even if it has no error.
         is_worse = own - usual_own / size > controlled * _OWN_PART * np.maximum(level - mean, 0)
-
-        def score(forecast: Floats, variance: Floats) -> Floats:
-            variance = np.maximum(variance + np.maximum(noise - usual_noise / size, 0), noise)
-            found = -special.ndtri(special.stdtr(size - 2, (forecast - level) / np.sqrt(variance)))
-            return np.minimum(found, _LARGEST_SCORE * (is_worse & ~vetoed), dtype=np.float64)
-
-        of_forecast = deviation**2 * unexplained * (1 + (1 + before**2) / size)
-        return (
-            score(mean + carried * before * deviation, of_forecast),
-            score(mean, deviation**2 * (1 + 1 / size)),
-            autocorrelation,
+        return np.array(
+            [*np.minimum(found, _LARGEST_SCORE * (is_worse & ~vetoed)), autocorrelation]
         )
 
 
+def _normal_score(t: Floats, freedom: Floats) -> Floats:
+    """The normal deviate that has the tail of Student's t, by Wallace's (1959) approximation."""
+    size = (8 * freedom + 1) / (8 * freedom + 3) * np.sqrt(freedom * np.log1p(t**2 / freedom))
+    score: Floats = np.sign(t) * size
+    return score
+
+
 def watch(
-    periods: Periods, detector: Detector, reference: int, share: float, alpha: float
+    signals: Sequence[tuple[Periods, Detector]], reference: int, alpha: float
+) -> list[Verdicts]:
+    """All the signals and series divide one prior, so `alpha` bounds a false alarm in any."""
+    lengths = [np.bincount(periods.series) for periods, _ in signals]
+    total = sum(detector.share for _, detector in signals)
+    detectors = [
+        detector._replace(share=detector.share / total / max((own > reference).sum(), 1))
+        for (_, detector), own in zip(signals, lengths, strict=True)
+    ]
+    per_series = np.repeat(np.array(detectors, np.float64), list(map(len, lengths)), 0).T
+    every = Periods._make(map(np.concatenate, zip(*(each for each, _ in signals), strict=True)))
+    length = np.concatenate(lengths)
+    every = every._replace(series=np.repeat(np.arange(len(length)), length))
+    found = _watch(every, length, per_series, reference, alpha)
+    ends = np.cumsum([0, *(own.sum() for own in lengths)])
+    pieces = (
+        (first, Verdicts._make(x[first:last] for x in found)) for first, last in pairwise(ends)
+    )
+    return [own._replace(onset=np.maximum(own.onset - first, 0)) for first, own in pieces]
+
+
+def _watch(
+    periods: Periods, lengths: Ints, detectors: Floats, reference: int, alpha: float
 ) -> Verdicts:
-    """The series divide a `share` of one prior, so `alpha` bounds a false alarm in any of them."""
-    lengths = np.bincount(periods.series)
+    """Step by step, for all the series at once. `detectors` has a column for each."""
+    share, least_margin, controlled, watches_gross = detectors
     first, size = np.cumsum(lengths) - lengths, len(lengths)
-    level = periods.level - periods.level[np.minimum(first, len(periods.level) - 1)][periods.series]
+    level = periods.level - periods.level[first[periods.series]]
     history = _History(periods._replace(level=level), size)
     found = Verdicts(level * np.nan, np.zeros(len(level), bool), periods.series * 0, level > np.inf)
     series = np.flatnonzero(lengths > reference)
-    if not len(series):
-        return found
-    share /= len(series)
-    for place in range(reference):
+    for place in range(reference if len(series) else 0):
         history.learn(first[series] + place, level[first[series] + place])
 
     mixture, alarm = np.zeros((len(_RISES), size)), np.zeros(size, bool)
     (rise, recovery), last_alarm = np.zeros((2, size)), np.full(size, -1)
-    for step in range(lengths.max() - reference):
+    for step in range(lengths.max(initial=0) - reference):
         series = series[lengths[series] > reference + step]
         at = first[series] + reference + step
         mean, deviation = history.usual(series)
-        score, plain_score, autocorrelation = history.scores(at, controlled=detector.controlled)
-        margin = detector.margin + _MARGIN_PER_AUTOCORRELATION * autocorrelation
+        score, plain_score, autocorrelation = history.scores(
+            at, mean, deviation, controlled[series]
+        )
+        margin = least_margin[series] + _MARGIN_PER_AUTOCORRELATION * autocorrelation
         unspent, left = _PRIOR_HALF_LIFE / (_PRIOR_HALF_LIFE + step + np.arange(2))
         likelihood_ratio = np.exp(_RISES * (score - margin) - _RISES**2 / 2)
         mixture[:, series] = np.minimum(
-            (mixture[:, series] + unspent - left) * likelihood_ratio, _MOST_EVIDENCE / share
+            (mixture[:, series] + unspent - left) * likelihood_ratio, _MOST_EVIDENCE / share[series]
         )
         is_far = (plain_score >= _LARGEST_SCORE) & (level[at] > history.highest[series] + _GROSS)
-        found.gross[at] = detector.gross & is_far
+        found.gross[at] = is_far * watches_gross[series]
 
         # An alarm stands until the periods fit the usual level far better than the raised one.
         above = ((level[at] - mean) / deviation).clip(-1, _LARGEST_SCORE)
@@ -179,28 +202,23 @@ def watch(
         rise[series] += ~stood * (above - rise[series]) / 4
         ended = recovery[series] >= _RECOVERED
         mixture[:, series[ended]] = 0
-        evidence = (mixture[:, series].mean(0) + left) * share
+        gathered = mixture[:, series].mean(0)
+        evidence = (gathered + left) * share[series]
         raises = (evidence >= 1 / alpha) | (found.gross[at] & found.gross[at - 1])
         alarm[series] = found.alarm[at] = (stood & ~ended) | raises
         found.evidence[at] = np.where(found.alarm[at], np.maximum(evidence, 1 / alpha), evidence)
         found.onset[at] = found.onset[at - 1]
         for own, now in zip(series[raises & ~stood], at[raises & ~stood], strict=True):
-            before = slice(first[own], now + 1)
-            latest = step - last_alarm[own]
-            found.onset[now] = (
-                now + 1 - _bad_periods(level[before][~_earlier(found.alarm[before])], latest)
-            )
+            quiet = np.append(~found.alarm[first[own] : now], True)
+            bad = _bad_periods(level[first[own] : now + 1][quiet], step - last_alarm[own])
+            found.onset[now] = now + 1 - bad
 
         last_alarm[series[found.alarm[at]]] = step
-        is_quiet = (last_alarm[series] < step - _DELAY) & (mixture[:, series].mean(0) < 1)
-        reach, waited = _LARGEST_SCORE * 1.5 * deviation[is_quiet], at[is_quiet] - _DELAY
-        history.learn(waited, level[waited].clip(mean[is_quiet] - reach, mean[is_quiet] + reach))
+        if (is_quiet := (last_alarm[series] < step - _DELAY) & (gathered < 1)).any():
+            reach, waited = _LARGEST_SCORE * 1.5 * deviation[is_quiet], at[is_quiet] - _DELAY
+            centre = mean[is_quiet]
+            history.learn(waited, level[waited].clip(centre - reach, centre + reach))
     return found
-
-
-def _earlier(alarms: Mask) -> Mask:
-    """Those before the last."""
-    return np.append(alarms[:-1], False)
 
 
 def _bad_periods(levels: Floats, most: int) -> int:

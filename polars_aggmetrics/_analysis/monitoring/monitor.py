@@ -109,13 +109,18 @@ class Monitor:
 
     def _watched(self, alpha: float) -> Iterator[tuple[SignalName, Verdicts]]:
         """Each signal's verdicts, for every row of the timeline. The own level's are first."""
-        has_total = self._series.any()
-        shares = sum(each.detector.share for each in self._every_signal)
-        shares += has_total * _OF_THE_TOTAL.share
-        for signal in self._every_signal:
-            yield signal.name, self._watch(signal, signal.detector.share / shares, alpha)
-        if has_total:
-            yield "total", self._of_the_total(_OF_THE_TOTAL.share / shares, alpha)
+        signals = [(self, signal) for signal in self._every_signal]
+        if self._series.any():
+            total = self._total._signals.own._replace(name="total", detector=_OF_THE_TOTAL)
+            signals.append((self._total, total))
+        usable = [monitor._usable(signal) for monitor, signal in signals]
+        watched = [
+            (monitor._periods_of(signal).take(own), signal.detector)
+            for (monitor, signal), own in zip(signals, usable, strict=True)
+        ]
+        found = map(_for_every_period, watch(watched, self.reference, alpha), usable)
+        for (_, signal), verdicts in zip(signals, found, strict=True):
+            yield signal.name, self._shared_out(verdicts) if signal.name == "total" else verdicts
 
     @cached_property
     def _every_signal(self) -> list[Signal]:
@@ -126,23 +131,18 @@ class Monitor:
         pooled = replace(self.card.table, state=replace(self.card.table.state, models=()))
         return replace(self, table=rollup(pooled, [self.key]))
 
-    def _watch(self, signal: Signal, share: float, alpha: float) -> Verdicts:
-        time = self._timeline["time"].to_numpy()
-        usable = np.isfinite(signal.level + signal.noise + signal.own + time)
-        usable &= self._complete | (signal.name == "predictions")
-        vetoed = np.zeros(len(time), bool) if signal.vetoed is None else signal.vetoed
-        periods = Periods(self._series, time, signal.level, signal.noise, signal.own, vetoed)
-        found = watch(periods.take(usable), signal.detector, self.reference, share, alpha)
-        found = found._replace(onset=np.flatnonzero(usable)[found.onset])
-        every = Verdicts(time * np.nan, usable & False, self._series * 0, usable & False)
-        for into, own in zip(every, found, strict=True):
-            into[usable] = own
-        return every
+    def _usable(self, signal: Signal) -> Mask:
+        known = signal.level + signal.noise + signal.own + self._timeline["time"].to_numpy()
+        usable: Mask = np.isfinite(known) & (self._complete | (signal.name == "predictions"))
+        return usable
 
-    def _of_the_total(self, share: float, alpha: float) -> Verdicts:
+    def _periods_of(self, signal: Signal) -> Periods:
+        time = self._timeline["time"].to_numpy()
+        vetoed = np.zeros(len(time), bool) if signal.vetoed is None else signal.vetoed
+        return Periods(self._series, time, signal.level, signal.noise, signal.own, vetoed)
+
+    def _shared_out(self, found: Verdicts) -> Verdicts:
         """Controls are blind when all segments break at once. Those that have worsened share it."""
-        signal = self._total._signals.own._replace(detector=_OF_THE_TOTAL)
-        found = self._total._watch(signal, share, alpha)
         times = self.table.segments[self.key][self._timeline[SEGMENT]]
         place = (times.rank("dense").fill_null(times.n_unique()) - 1).to_numpy().astype(np.int64)
         onset = np.searchsorted(
@@ -204,8 +204,17 @@ class Monitor:
     @cached_property
     def _weight(self) -> Floats:
         if self.table.state.weighted and not self.table.multilabel:
-            return self.card.cells.total(self.card.cells.weight)[self._timeline[SEGMENT].to_numpy()]
+            weight: Floats = self.card.cells.total(self.card.cells.weight)[self._timeline[SEGMENT]]
+            return weight
         return self._timeline["judged"].to_numpy().astype(np.float64)
+
+
+def _for_every_period(found: Verdicts, usable: Mask) -> Verdicts:
+    found = found._replace(onset=np.flatnonzero(usable)[found.onset])
+    every = Verdicts(np.full(len(usable), np.nan), usable & False, usable * 0, usable & False)
+    for into, own in zip(every, found, strict=True):
+        into[usable] = own
+    return every
 
 
 def _causes(strength: Floats, onsets: Sequence[Ints], series: Ints) -> tuple[Ints, Ints]:
