@@ -81,6 +81,24 @@ def cluster_coverage(
     return min(covered(scores, name, 1 - errors) for name in names), width
 
 
+def rare_clustered_errors(rng: np.random.Generator, logs: int) -> float:
+    """20 clusters of 50 rows, with 2% errors and a correlation of 0.3."""
+    entity, spread = np.repeat(np.arange(20 * logs), 50), 1 / 0.3 - 1
+    wrong = rng.random(len(entity)) < rng.beta(0.02 * spread, 0.98 * spread, 20 * logs)[entity]
+    log = pl.DataFrame({"log": entity // 20, "entity": entity, "truth": False, "pred": wrong})
+    scores = am.count(log, **NAMES, by="log", cluster="entity").score("accuracy", ci=0.95)
+    return covered(scores, "accuracy", 0.98)
+
+
+def worst_of_small_classes(rng: np.random.Generator, logs: int) -> float:
+    """`max_mae` of 50 classes of 3 rows, each of which is guessed at random 30% of the time."""
+    truth = np.tile(np.repeat(np.arange(50), 3), logs)
+    pred = np.where(rng.random(len(truth)) < 0.3, rng.integers(0, 50, len(truth)), truth)
+    log = pl.DataFrame({"log": np.repeat(np.arange(logs), 150), "truth": truth, "pred": pred})
+    scores = am.count(log, **NAMES, by="log", labels=range(50)).score("max_mae", ci=0.95)
+    return covered(scores, "max_mae", 0.3 * 24.5)
+
+
 def heavy_tails(rng: np.random.Generator, rows: int, logs: int) -> tuple[float, float]:
     """Coverage with Pareto(1.5) stakes, and with a weight of 50 on 2% of rows that err more."""
     size = rows * logs
@@ -149,6 +167,10 @@ def run(data: Data) -> None:
         share, width = cluster_coverage(rng, entities, correlation, logs, errors)
         what = f"{entities:,} clusters, correlation {correlation}, {errors:.0%} errors"
         report(what, 100 * share, f"% (width {width:.2f})", least=92 if entities > 10 else None)
+    report("rare errors in 20 clusters", 100 * rare_clustered_errors(rng, 4 * logs), "%", least=90)
+    report(
+        "max_mae of 50 classes of 3 rows", 100 * worst_of_small_classes(rng, logs), "%", least=92
+    )
     for rows in (30, 200, 2_000):
         for what, share in zip(
             ("Pareto stakes", "a few heavy weights"), heavy_tails(rng, rows, 2 * logs), strict=True

@@ -5,9 +5,13 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from scipy import stats
 
 import polars_aggmetrics as am
+from polars_aggmetrics._analysis import comparison
+from polars_aggmetrics._counts.scoring.scorecard import Scorecard
 
+from .alarms import COSTS, SHARED, flights
 from .data import Data
 from .harness import report
 from .simulation import NAMES, binary, clustered, drawn, random_confusion
@@ -75,8 +79,89 @@ def slice_findings(rng: np.random.Generator, logs: int, *, worse: bool, **amount
     return found / logs
 
 
+def better(
+    rng: np.random.Generator, metric: str, classes: int, rows: int, logs: int, noise: float
+) -> tuple[float, float, float]:
+    """Rounded normal errors, the candidate's times `noise`: called better, guarded, by a t-test."""
+    truth = rng.integers(0, classes, (logs, rows))
+    shared, *own = rng.normal(0, 0.7, (3, logs, rows))
+    old, new = (
+        np.rint(truth + scale * (shared + each)).clip(0, classes - 1).astype(int)
+        for scale, each in zip((1, noise), own, strict=True)
+    )
+    columns = {"log": np.indices(truth.shape)[0], "truth": truth, "pred": new, "old": old}
+    log = pl.DataFrame({name: each.ravel() for name, each in columns.items()})
+    counts = am.count(log, **NAMES, baseline="old", by="log", labels=range(classes))
+    found = counts.compare(metrics=metric)
+    card = Scorecard.of(counts._table, [metric], None)
+    guarded = comparison.paired(card, 0.95, 0).differences[0].ends()[1] < 0
+    power = 2 if metric == "mse" else 1
+    by_t = stats.ttest_rel(*(abs(each - truth) ** power for each in (new, old)), axis=1)
+    is_better = (found["high"] < 0) & (found["p_value"] <= 0.05)
+    return is_better.mean(), guarded.mean(), ((by_t.pvalue < 0.05) & (by_t.statistic < 0)).mean()
+
+
+def clustered_power(
+    rng: np.random.Generator, entities: int, correlation: float, logs: int
+) -> float:
+    """The candidate mends a third of the errors of a model like its baseline."""
+    log = clustered(rng, entities, correlation, logs)
+    mended = pl.when(pl.Series(rng.random(log.height) < 1 / 3)).then("truth").otherwise("pred")
+    counts = am.count(
+        log.with_columns(pred=mended), **NAMES, baseline="other", by="log", cluster="entity"
+    )
+    return verdicts(counts.compare(metrics="accuracy"))
+
+
+def fortnights(rng: np.random.Generator, runs: int, *, swapped: bool, **options: Any) -> float:
+    """The share with a verdict. The flights' models change places on random days, or else the
+    baseline is made worse in a tenth of the rows.
+    """
+    log, found = flights(), 0
+    for first in rng.integers(0, 160, runs):
+        rows = log.filter(pl.col("day").is_between(first, first + 13))
+        if swapped:
+            swap = pl.Series(rng.random(200) < 0.5)[rows["day"]]
+            rows = rows.with_columns(
+                pl.when(swap).then(one).otherwise(other).alias(other)
+                for one, other in (("pred", "old"), ("old", "pred"))
+            )
+        else:
+            spoilt = pl.Series(rng.random(rows.height) < 0.1)
+            rows = rows.with_columns(old=pl.when(spoilt).then(3).otherwise("old"))
+        names = {"truth": "truth", "baseline": "old", "candidate": "pred", "time": "day"}
+        compared = am.compare(rows, **names, metrics="mean_cost", costs=COSTS, **options)
+        found += compared["verdict"].item() != "inconclusive"
+    return found / runs
+
+
+def false_gaps(rng: np.random.Generator, runs: int, worst: float = 0.2) -> float:
+    """Twelve groups of 300 rows, against a named one. The last has the `worst` error rate."""
+    each = (binary(rng, np.array([0.2] * 11 + [worst]), 300) for _ in range(runs))
+    found = (am.count(log, **NAMES, by="log").gaps("accuracy", reference=0) for log in each)
+    apart = (pl.col("difference_low") > 0) | (pl.col("difference_high") < 0)
+    return sum(gaps.select(apart.any()).item() for gaps in found) / runs
+
+
 def run(data: Data) -> None:
     rng, logs = np.random.default_rng(data.seed), data.size(300)
+    for metric, classes, rows in (("mse", 5, 1_000), ("mae", 10, 300), ("mse", 10, 1_000)):
+        for what, noise in (("equal models", 1), ("a better one", 1 - 3 / rows**0.5)):
+            found, guarded, by_t = (
+                100 * x for x in better(rng, metric, classes, rows, 3 * logs, noise)
+            )
+            unit = f"% better (guarded {guarded:.0f}, t-test {by_t:.0f})"
+            report(f"{metric}, {classes} grades, {rows:,} rows: {what}", found, unit)
+    for what, options in {"days as clusters": {}, "independent": {"cluster": False}}.items():
+        for swapped in (True, False) if SHARED.is_dir() else ():
+            share = 100 * fortnights(rng, logs, swapped=swapped, **options)
+            report(
+                f"fortnights of flights, {what}",
+                share,
+                "% false verdicts" if swapped else "% found",
+            )
+    report("gaps among 12 equal groups", 100 * false_gaps(rng, logs), "% false", most=5)
+    report("    one with 35% errors, not 20%", 100 * false_gaps(rng, logs, 0.35), "% found")
     for entities, correlation in itertools.product((50, 1_000), (0.1, 0.5)):
         what = f"{entities:,} clusters, correlation {correlation}"
         report(
@@ -85,6 +170,8 @@ def run(data: Data) -> None:
             "% false verdicts",
             most=7,
         )
+        power = clustered_power(rng, entities, correlation, logs)
+        report("    with a third fewer errors", 100 * power, "% found")
         report(
             what,
             100 * clustered_slices(rng, entities, correlation, logs),

@@ -35,6 +35,7 @@ from .row_terms import resolve, row_amounts
 from .state import BLOCK, LABEL, PRED, ROWS, TRUTH
 from .summing import summed
 
+_ANSWERED = "_answered"
 _ANSWERS = Parts((True, True), (False, True), (True, False), (False, False))
 
 
@@ -72,13 +73,14 @@ def _by_label(
     cells: dict[tuple[int | None, bool | None, bool | None], pl.Expr] = {
         (None, True, True): exact,
         (None, True, False): ~exact,
-        (None, None, True): exact.is_null() & pl.col(PRED).is_not_null(),
-        (None, None, None): exact.is_null() & pl.col(PRED).is_null(),
+        (None, None, True): exact.is_null() & pl.col(_ANSWERED),
+        (None, None, None): exact.is_null() & ~pl.col(_ANSWERED),
     }
     for place, part in enumerate(parts):
         cells |= {(place, *answer): cell for answer, cell in zip(_ANSWERS, part, strict=True)}
     amounts, checks = row_amounts(source.frame, request, rows.scored)
     read = {name: side.whole for name, side in zip((TRUTH, PRED), rows.sides, strict=True)}
+    read[_ANSWERED] = sides[1].expr.is_not_null()
     terms = {
         f"{name}{number}": pl.when(cell).then(pl.col(name))
         for number, cell in enumerate(cells.values())

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import NamedTuple, Protocol
 
 import polars as pl
@@ -84,7 +85,9 @@ class Scan:
         """Polars would hold a high-cardinality group-by's rows, and hash them for every table."""
         ones = [name for name, expr in self.columns.items() if expr is ONE_ROW]
         tables = DenseTables(rows.collect_schema(), groupings, ones)
-        for batch in tables.narrowed(rows).collect_batches(maintain_order=False):
+        rows = tables.narrowed(rows)
+        nothing = pl.DataFrame(schema=rows.collect_schema())  # an empty log has no batch
+        for batch in chain([nothing], rows.collect_batches(maintain_order=False)):
             for name, check in checks.items():
                 check.enforce(batch[name])
             tables.add(batch)

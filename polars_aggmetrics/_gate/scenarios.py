@@ -24,7 +24,8 @@ from .._inference.intervals import spreads
 from .._inference.spread import Curve, Spread
 from .blind_spots import NOTICEABLE, WAITS, WINDOW, BlindSpots, Strata
 
-_STRATUM, _MARK, _FACTOR = "_stratum", "_mark", "_factor"
+_STRATUM, _MARK, _OPEN, _FACTOR = "_stratum", "_mark", "_open", "_factor"
+_FEW_LABELS = 5
 _UNKNOWN, _OFF_THE_SCALE = -1, -2
 _MOST_TRIED_CLASSES = 30
 
@@ -97,19 +98,33 @@ class Scenarios:
             spots.selection.table("cells" if is_pair else "alone", finer=keys).frame
         )
         cells = cells.filter(self._touched[cells[SEGMENT].to_numpy()])
+        bare = [Strata(by, frame.filter(pl.col(TRUTH) == 0)) for by, frame in self.unlabelled]
+        strata = [f"{_STRATUM}{at}" for at in range(len(self.unlabelled))]
         cells = cells.with_columns(
-            _strata_of(cells, self.unlabelled).alias(_STRATUM),
-            (_strata_of(cells, self.unanswered) > 0).alias(_MARK),
+            *(
+                _places(cells, each).alias(name)
+                for each, name in zip(self.unlabelled, strata, strict=True)
+            ),
+            _in_any(cells, self.unanswered).alias(_MARK),
+            _in_any(cells, bare).alias(_OPEN),
         )
         compared = pl.all_horizontal(pl.col(self.card.preds).is_not_null())
         cells = cells.filter(compared | (pl.col(_MARK) & pl.col(PRED).is_null()))
-        settled, stratum = pl.col(ROWS) * ~pl.col(WAITS), [SEGMENT, _STRATUM]
-        rows, labelled = settled.sum().over(stratum), (settled * LABELLED).sum().over(stratum)
-        cells = cells.with_columns(pl.when(labelled > 0).then(rows / labelled).alias(_FACTOR))
+        settled, stratum = pl.col(ROWS) * ~pl.col(WAITS), [SEGMENT, _MARK, *strata]
+        rows, labelled = settled.sum(), (settled * LABELLED).sum()
+        # A stratum of a few rows can lack labels by chance, and then tells nothing either way.
+        expected = rows.over(stratum) * (labelled / rows).over(SEGMENT)
+        cells = cells.with_columns(
+            pl.when(labelled > 0).then(rows / labelled).over(stratum).alias(_FACTOR),
+            pl.col(_OPEN) | pl.col(_MARK) | (expected > _FEW_LABELS),
+            _labelled=labelled.over(stratum),
+        )
         factor = pl.col(_FACTOR)
-        least = factor.min().over(SEGMENT).fill_null(1)  # so that a total keeps its scale
-        is_open = factor.is_null() & ~pl.col(WAITS)
-        scaled = pl.when(LABELLED).then(factor.fill_null(least)).when(is_open).then(1) / least
+        usual = (
+            factor.sort_by("_labelled").last().over(SEGMENT).fill_null(1)
+        )  # a total keeps its scale
+        is_open = factor.is_null() & pl.col(_OPEN) & ~pl.col(WAITS)
+        scaled = pl.when(LABELLED).then(factor.fill_null(usual)).when(is_open).then(1) / usual
         return cells.with_columns(scaled.alias(_FACTOR)).drop_nulls(_FACTOR).sort(SEGMENT)
 
     @cached_property
@@ -189,15 +204,17 @@ class Scenarios:
         return found
 
 
-def _strata_of(cells: pl.DataFrame, every: Sequence[Strata]) -> pl.Series:
-    """For each cell, a number for the last of the strata that holds it; 0 for none."""
-    found, first = pl.zeros(cells.height, pl.Int64, eager=True), 1
-    for by, frame in every:
-        on = [SEGMENT, *by]
-        numbers = frame.select(on).with_row_index(_STRATUM, first)
-        own = cells.select(on).join(numbers, on, "left", nulls_equal=True, maintain_order="left")
-        found, first = own[_STRATUM].cast(pl.Int64).fill_null(found), first + frame.height
-    return found
+def _places(cells: pl.DataFrame, strata: Strata) -> pl.Series:
+    """For each cell, the number of the stratum that holds it, or null."""
+    on = [SEGMENT, *strata.by]
+    numbers = strata.frame.select(on).with_row_index(_STRATUM)
+    return cells.select(on).join(numbers, on, "left", nulls_equal=True, maintain_order="left")[
+        _STRATUM
+    ]
+
+
+def _in_any(cells: pl.DataFrame, every: Sequence[Strata]) -> pl.Expr:
+    return pl.any_horizontal(pl.lit(False), *(_places(cells, each).is_not_null() for each in every))
 
 
 def _shifted(spread: Spread, shift: Floats) -> Spread:

@@ -18,6 +18,7 @@ from .formulas import Formulas
 from .influence import difference
 from .means import spread_of_terms, variance_of
 from .spread import Spread
+from .worst_class import with_low_end_by_class
 
 
 def spreads(card: Scorecard, level: float, seed: int) -> list[Spread]:
@@ -39,8 +40,9 @@ def spreads(card: Scorecard, level: float, seed: int) -> list[Spread]:
         least, most = metric.bounds
         if len(card.preds) == 2:
             found.append(replace(spread, bounds=(least - most, most - least), is_difference=True))
-        else:
-            found.append(replace(spread, bounds=reachable(card, metric)))
+            continue
+        spread = replace(spread, bounds=reachable(card, metric))
+        found.append(with_low_end_by_class(card, spread) if metric.name == "max_mae" else spread)
     return found
 
 

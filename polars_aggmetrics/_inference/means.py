@@ -28,6 +28,8 @@ ADVERSE_ROWS = 0.65
 """Jeffreys' half row leaves rates just above zero covered in only 90% of logs."""
 OPPOSITE_ROWS = 0.5
 """At the other extreme, for shares only."""
+_CLUSTERED, _LARGEST_LUMP, _FEW_ERRORS = 1.5, 4, 20
+"""From that design effect, a pseudo-row grows up to so many times while errors are so few."""
 
 
 @dataclass(frozen=True)
@@ -172,10 +174,15 @@ def spread_of_terms(terms: Terms, estimate: Floats, design: DesignEffect, level:
         widened = student_factor(own_freedom, level) ** 2
         second, freedom = second * np.maximum(effect, widened), np.minimum(freedom, own_freedom)
         effect = np.where(blocks > 1, 1, np.maximum(rows, 1) * 4)  # one block is worth one row
-    heaviest = ratio(cells.heavy_row(), cells.total(cells.weight)) * effect
+    heavy_row = ratio(cells.heavy_row(), cells.total(cells.weight)) * effect
+    # Rare errors come in lumps, and the few that were seen understate how large one can be.
+    lump = np.where(effect > _CLUSTERED, ratio(rows, clusters * effect).clip(1, _LARGEST_LUMP), 1)
     per_row, second, third = ratio(effect, rows), second * effect, third * effect**2
 
     def curve(adverse: Floats, opposite: Floats) -> Curve:
+        errors = ratio(abs(opposite), abs(adverse) * heavy_row)
+        is_rare = abs(opposite) < abs(adverse) / 4
+        heaviest = heavy_row * (1 + (lump - 1) * is_rare * np.exp(-errors / _FEW_ERRORS))
         pseudo = [(ADVERSE_ROWS, adverse), *([(OPPOSITE_ROWS, opposite)] if terms.is_share else [])]
         added = sum(count for count, _ in pseudo)
         total = 1 + added * heaviest

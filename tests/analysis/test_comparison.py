@@ -5,6 +5,7 @@ from scipy import stats
 from support import ORDERED, close, count, random_log
 
 import polars_aggmetrics as am
+from benchmarks.verdicts import false_gaps
 
 PAIR = {"truth": "y", "baseline": "a", "candidate": "b"}
 COSTS = am.CostMatrix.asymmetric(range(4), over=3, under=1)
@@ -161,3 +162,39 @@ def test_a_perfect_model_is_better_in_every_metric():
     costs = am.CostMatrix.absolute(range(4))
     found = am.compare(log, truth="y", baseline="p", candidate="y", metrics=names, costs=costs)
     assert set(found["verdict"]) == {"better"}
+
+
+def test_small_gains_on_a_long_scale_are_found_but_not_guarded():
+    row = pl.int_range(1_000)
+    log = pl.select(y=row % 9, a=row % 9 + (row < 200), b=row % 9 + row.is_between(60, 209))
+    options = {"truth": "y", "baseline": "a", "candidate": "b", "labels": range(10)}
+    found = am.compare(log, **options, metrics=["mse", "quadratic_kappa", "accuracy"])
+    assert found["verdict"].to_list() == ["better"] * 3
+    assert found["guarded"].to_list() == [False, False, True]
+    rule = {"metric": "mse", "not_worse_by": 0}
+    assert not am.gate(log, [rule], truth="y", pred="b", baseline="a", labels=range(10))
+    assert am.compare(pl.concat([log] * 30), **options, metrics="mse")["guarded"].item()
+
+
+def test_a_time_makes_days_clusters():
+    day, row = np.divmod(np.arange(14_000), 1_000)
+    log = pl.DataFrame({"day": day, "y": False, "a": row < 200, "b": row < 90 + 200 * (day % 2)})
+    options = {
+        "truth": "y",
+        "baseline": "a",
+        "candidate": "b",
+        "metrics": "accuracy",
+        "time": "day",
+    }
+    assert am.compare(log, **options)["verdict"].item() == "inconclusive"
+    assert am.compare(log, **options, cluster=False)["verdict"].item() == "better"
+    with pytest.warns(am.AggMetricsWarning, match="taken as independent"):
+        assert am.compare(log[:7_000], **options)["verdict"].item() == "better"
+
+
+def test_gaps_hold_for_all_groups_and_a_tiny_group_is_no_reference():
+    assert false_gaps(np.random.default_rng(0), 60) <= 0.05
+    right = [True] * 400 + [False] * 100 + [True] * 200 + [False] * 300 + [True]
+    log = pl.DataFrame({"g": np.repeat([*"abc"], [500, 500, 1]), "y": True, "p": right})
+    found = am.count(log, truth="y", pred="p", by="g").gaps("recall").row(1, named=True)
+    assert (found["reference"], found["difference_high"] < -0.3) == (0.8, True)

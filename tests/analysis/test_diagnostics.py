@@ -118,3 +118,16 @@ def test_findings_that_follow_from_a_formula(code, names, flagged):
 def test_direction_is_checked_both_ways():
     backwards = am.Measure("hits", lambda tp, fp, fn, tn: tp / (tp + fn), greater_is_better=False)
     assert "wrong_direction" in count(random_log(3)).diagnose(backwards)["code"]
+
+
+def test_truths_and_predictions_with_no_label_in_common():
+    counts = am.count(pl.DataFrame({"y": ["yes", "no"], "p": ["Y", "N"]}), truth="y", pred="p")
+    assert "no label in common" in counts.diagnose().filter(code="no_shared_labels")["message"][0]
+
+
+def test_a_rare_class_may_go_unpredicted_by_chance():
+    row = pl.int_range(10_000)
+    log = pl.select(g=row // 100, y=row % 100 < 2, p=(row % 100 < 2) & (row >= 1_000))
+    assert "never_predicted" not in am.count(log, truth="y", pred="p", by="g").diagnose()["code"]
+    pooled = am.count(log, truth="y", pred="p", by=pl.col("g") < 10).diagnose()
+    assert pooled.filter(code="never_predicted")["g"].to_list() == [True]

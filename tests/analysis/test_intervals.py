@@ -7,6 +7,7 @@ from support import AVERAGES, count, random_log
 
 import polars_aggmetrics as am
 from benchmarks import coverage
+from benchmarks.coverage import rare_clustered_errors, worst_of_small_classes
 from benchmarks.simulation import drawn, random_confusion
 
 COSTS = am.CostMatrix.asymmetric(range(4), over=3, under=1)
@@ -144,3 +145,8 @@ def test_a_selection_rate_has_the_interval_of_any_other_share(rows, selected):
         counts.score(name, ci=0.95).row(0)[-2:] for name in ("selection_rate[1]", "recall[1]")
     )
     assert ours == pytest.approx(recall, rel=0.25)
+
+
+def test_the_worst_of_small_classes_and_rare_errors_in_clusters_are_covered():
+    assert worst_of_small_classes(np.random.default_rng(0), 40) >= 0.92
+    assert rare_clustered_errors(np.random.default_rng(0), 1_000) >= 0.9

@@ -7,6 +7,7 @@ from support import count
 
 import polars_aggmetrics as am
 from benchmarks.weekly import caught, daily_counts, false_alarms
+from polars_aggmetrics._analysis.monitoring.evidence import Periods, _History
 
 
 def days(errors, rows=200, labelled=None):
@@ -104,3 +105,72 @@ def test_the_gate_reads_the_latest_complete_period(errors, labelled, status):
 def test_no_alarm_needs_a_time():
     with pytest.raises(am.AggMetricsError, match="time"):
         am.gate(count(days([1])), [{"metric": "accuracy", "no_alarm": True}])
+
+
+def stormy(seed, broken, segments=6):
+    """120 days of storms that hit all segments and both models. Segment 0 breaks on day 60."""
+    rng, size = np.random.default_rng(seed), 120 * segments * 150
+    day, segment = np.divmod(np.arange(size) // 150, segments)
+    y = rng.random(size) < 1 / (1 + np.exp(1.5 - rng.normal(0, 0.8, 120)[day]))
+    p, old = (np.where(rng.random(size) < 0.3, y, rng.random(size) < 0.1) for _ in range(2))
+    hit = (segment == 0) & (day >= 60)
+    p[hit] = broken(rng, p[hit])
+    return pl.DataFrame({"day": day, "g": segment, "y": y, "p": p, "old": old})
+
+
+def alarms(log, **options):
+    counts = count(log, by=[key for key in ("g", "day") if key in log], **options)
+    return counts.monitor("day", "accuracy").filter(status="alarm")
+
+
+def shuffled(rng, pred):
+    return rng.permutation(pred)
+
+
+def test_controls_find_a_break_that_storms_hide():
+    log = stormy(0, shuffled)
+    assert alarms(stormy(0, lambda rng, pred: pred), baseline="old").is_empty()
+    for found, signal in (
+        (alarms(log), "segments"),
+        (alarms(log.filter(g=0).drop("g"), baseline="old"), "baseline"),
+    ):
+        assert found["signal"].unique().to_list() == [signal]
+        assert found["day"].to_list() == list(range(found["day"][0], 120))
+        assert found["day"][0] < 80
+        assert abs(found["since"][-1] - 60) <= 3
+
+
+def test_a_stuck_model_needs_no_labels_to_be_caught():
+    log = stormy(1, lambda rng, pred: False).with_columns(y=pl.when(pl.col("day") < 60).then("y"))
+    first = alarms(log).row(0, named=True)
+    assert (first["g"], first["signal"], first["since"]) == (0, "predictions", 60)
+    assert first["day"] < 70
+
+
+def test_a_break_in_every_segment_is_caught_by_the_total():
+    log = days([20, 22] * 20 + [32] * 20).with_columns(g=pl.int_range(pl.len()) % 10)
+    found = alarms(log).filter(day=59)
+    assert (found.height, set(found["signal"])) == (10, {"total"})
+
+
+def test_the_excess_is_the_loss_beyond_the_usual_since_the_onset():
+    last = alarms(days([20, 22] * 20 + [61] * 100)).row(-1, named=True)
+    assert (last["day"], last["since"], last["excess"]) == (139, 40, pytest.approx(4_000))
+
+
+def test_a_short_history_does_not_understate_the_autocorrelation():
+    periods = Periods(*np.zeros((6, 11), np.int64))._replace(
+        time=np.arange(11.0), level=np.array([0, 1, 0, -1, 0] * 2 + [0.0]), noise=np.zeros(11)
+    )
+    history, series = _History(periods, 1), np.zeros(1, np.int64)
+    for at in np.arange(10)[:, None]:
+        history.learn(at, periods.level[at])
+    found = history.scores(np.array([10]), *history.usual(series), series > 0)
+    assert found[2].item() == pytest.approx(0.1)
+
+
+def test_small_perfect_periods_raise_no_alarm():
+    log = pl.concat(
+        [days([0, 1] * 20, rows=2_000), days([0] * 80, rows=3).filter(pl.col("day") >= 40)]
+    )
+    assert "alarm" not in watch(log)["status"]

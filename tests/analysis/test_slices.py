@@ -102,3 +102,9 @@ def test_nothing_to_find(metric):
 def test_bad_searches(call, message):
     with pytest.raises(am.AggMetricsError, match=message):
         call(count(log_with(pl.lit(False), rows=50), by=KEYS))
+
+
+def test_counts_with_a_baseline_point_to_the_paired_search():
+    log = pl.DataFrame({"y": [0, 1], "p": 1, "old": 0, "g": [1, 2]})
+    with pytest.warns(am.AggMetricsWarning, match="does not use the baseline"):
+        am.count(log, truth="y", pred="p", baseline="old", by="g").slices("accuracy")

@@ -7,7 +7,7 @@ import sys
 import polars as pl
 import pytest
 from distributed import get_task_stream
-from support import count, random_log
+from support import GRADES, count, graded_log, random_log
 
 import polars_aggmetrics as am
 
@@ -78,3 +78,24 @@ def test_without_dask_the_error_names_the_extra(logs, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     with pytest.raises(am.AggMetricsError, match=r"\[dask\]"):
         am.count(logs, **NAMES, client=object())
+
+
+def test_compare_gate_and_report_scale_out_alike(client, tmp_path, monkeypatch):
+    monkeypatch.setattr("polars_aggmetrics._report.blocks._image", lambda chart: "")
+    log = graded_log().with_columns(id=pl.int_range(pl.len()) // 5)
+    log.write_parquet(path := tmp_path / "log", partition_by="region")
+    options = {"truth": "grade", "baseline": "old", "labels": GRADES, "by": "region"}
+    options |= {"time": "day", "cluster": "id"}
+    rules = [{"metric": "mae", "not_worse_by": 0}, {"metric": "mae", "no_alarm": True}]
+
+    def results(**where):
+        am.report(
+            path, page := tmp_path / "page.html", pred="pred", proba="proba", **options, **where
+        )
+        compared = am.compare(path, candidate="pred", metrics="mae", **options, **where)
+        checks = am.gate(path, rules, pred="pred", **options, **where).checks
+        return page.read_text(), compared["high"].round(9).to_list(), checks["detail"].to_list()
+
+    with get_task_stream(client) as stream:
+        assert results(client=client) == results()
+    assert sum("count_piece" in task["key"] for task in stream.data) == 9

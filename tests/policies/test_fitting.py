@@ -200,3 +200,39 @@ def test_calibration_keeps_a_sharp_step(labels):
     policy = am.fit_policy(log, truth="grade", proba="proba", costs=costs)
     likeliest, plain, fitted = policy.evaluation["value"]
     assert fitted < 1.05 * likeliest < 0.7 * plain
+
+
+def chances(rows=6_000):
+    rng = np.random.default_rng(0)
+    q, day = rng.uniform(0.05, 0.95, rows), np.arange(rows) // 200
+    swing = rng.normal(0, 0.25, day.max() + 1)[day]
+    return pl.DataFrame(
+        {"q": q, "day": day, "y": rng.random(rows) < q + swing, "id": day * 7 + q // 0.01}
+    )
+
+
+def test_a_time_makes_days_clusters_of_the_saving():
+    def width(log, **options):
+        named = {"truth": "y", "proba": "q", "costs": am.StepCosts(over=1, under=4), "time": "day"}
+        fitted = am.fit_policy(log, **named, method="plain", **options).evaluation.row(
+            -1, named=True
+        )
+        return fitted["gain_high"] - fitted["gain_low"]
+
+    alone = width(chances(), cluster=False)
+    assert min(width(chances()), width(chances(), cluster="id")) > 2 * alone
+    with pytest.warns(am.AggMetricsWarning, match="taken as independent"):
+        width(chances(1_000))
+
+
+def test_labels_that_follow_the_prediction_are_noted():
+    log = chances().with_columns(y=pl.when(pl.col("q") > 0.5).then("y"))
+    with pytest.warns(am.AggMetricsWarning, match="unlike the rest"):
+        am.fit_policy(log, truth="y", proba="q", costs=am.StepCosts(over=1, under=4))
+
+
+def test_the_same_decisions_gain_exactly_nothing():
+    costs = am.StepCosts(over=1, under=1)
+    policy = am.fit_policy(chances(), truth="y", proba="q", costs=costs, method="plain")
+    assert policy.evaluation.row(-1)[4:] == (0, 0, 0)
+    assert "same as the default's" in repr(policy)

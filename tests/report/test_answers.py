@@ -165,3 +165,57 @@ def test_a_score_alone_with_prices():
     log = pl.DataFrame({"y": (np.random.default_rng(0).random(400) < score) * 1, "s": score})
     page = page_of(log, pred=None, score="s", over=1, under=10)
     assert answer(page, "Would a fitted")[1].startswith("Yes")
+
+
+def in_regions():
+    return two_models(STEADY * 2, [60] * 60).with_columns(g=pl.int_range(pl.len()) % 3)
+
+
+def test_a_segment_with_no_predictions_is_on_the_first_screen():
+    log = in_regions().with_columns(p=pl.when(pl.col("g") > 0).then("p"))
+    page = page_of(log, baseline="old", by="g", time="day")
+    tone, words = answer(page, "Can p")
+    assert (tone, "p made no prediction for g=0 (4,000 rows)" in words) == ("open", True)
+    assert answer(page, "Is anything")[0] == "open"
+    row = table_under(page, "Segments")[0]
+    assert (row["Rows"], row["Against old"]) == ("0 4,000 with no prediction", "not compared")
+    assert "4,000 have no prediction" in first_screen(page)
+    assert answer(page_of(log, by="g"), "Do the figures")[0] == "open"
+
+
+def test_stalled_labels_turn_no_answer_green():
+    log = in_regions().with_columns(y=pl.when(pl.col("day") < date(2026, 2, 10)).then("y"))
+    page = page_of(log, baseline="old", time="day")
+    assert "answer good" not in page
+    assert "Hardly any labels after 9 Feb 2026" in answer(page, "Can p")[1]
+
+
+def test_a_gain_that_one_unseen_error_could_undo_gets_no_yes():
+    row = pl.int_range(1_000)
+    log = pl.select(y=row % 9, old=row % 9 + (row < 200), p=row % 9 + row.is_between(60, 209))
+    tone, words = answer(page_of(log, baseline="old", metric="mse"), "Can p")
+    assert (tone, "could undo" in words) == ("open", True)
+
+
+def test_an_alarm_says_since_when_and_what_it_has_cost():
+    page = page_of(
+        two_models(STEADY + [61] * 10, [0] * 40), time="day", over=2, under=2, unit="EUR"
+    )
+    words = answer(page, "Is anything")[1]
+    assert "from 0.21 to 0.61 (up 190%); alarm since about 31 Jan 2026" in words
+    assert "800 EUR lost" in words
+
+
+def test_a_gross_last_day_is_not_green():
+    assert (
+        answer(page_of(two_models([*STEADY, 200], [0] * 31), time="day"), "Is anything")[0]
+        == "open"
+    )
+
+
+def test_skipped_checks_are_counted():
+    rule = {"metric": "accuracy", "min": 0.5, "by": "g", "skip_below": 100}
+    log = in_regions().with_columns(g=pl.int_range(pl.len()).clip(0, 2))
+    assert "1 of 1 check passed, and 2 more were skipped" in first_screen(
+        page_of(log, rules=[rule])
+    )
