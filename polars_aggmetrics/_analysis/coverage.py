@@ -13,7 +13,8 @@ from .._counts.state import BASELINE, HAS_SCORES, OTHERS, PRED, ROWS, SEGMENT, T
 from .._definitions.arrays import ratio
 
 LABELLED = pl.col(TRUTH).is_not_null()
-_FEWER_LABELS, _CHANCE = 0.95, 0.001
+_FEWER_LABELS, _CHANCE = 0.92, 0.001
+"""The first is a share of the peers' labels, once for each key of a stratum."""
 
 
 def answered(state: State, *, of_scores: bool = False) -> pl.Expr:
@@ -69,7 +70,7 @@ def short_of_labels(sizes: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
         all_known, all_rows = strata.select(pl.sum(TRUTH, ROWS).over(peers)).to_numpy().T
         known_else, rows_else = all_known - known, all_rows - rows
         share = ratio(known_else, rows_else)
-        short &= known < _FEWER_LABELS * share * rows
+        short &= known < _FEWER_LABELS ** len(by) * share * rows
         at, pooled = np.flatnonzero(short), ratio(all_known, all_rows)[short]
         own = special.betainc(rows[at] - known[at], known[at] + 1, 1 - pooled)
         theirs = special.betainc(known_else[at], rows_else[at] - known_else[at] + 1, pooled)

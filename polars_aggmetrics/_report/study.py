@@ -44,6 +44,7 @@ class Study:
         job = self.job
         if job.views.state.kind == "multilabel":
             raise AggMetricsError("The report needs one true and one predicted class per row.")
+        _ = self.policy  # fitted before the views are held, so that their memory does not add up
         job.views.expect(self._questions())
         job.gate.expect(self._alarm_rules(_LONGEST_HISTORY) or self._rule(min_rows=1))
         job.gate.expect(self._rule(metric=self._asked[0], max=0))
