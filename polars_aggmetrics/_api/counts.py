@@ -205,7 +205,10 @@ class Counts:
         return score_tables.sweep(self._candidate, cutoffs, measures, costs, task, positive)
 
     def binning_error(self, metrics: MetricSpecs | None = None) -> pl.DataFrame:
-        """Like `score`, with the most by which each metric can differ from that of the rows."""
+        """Like `score`, with the most by which each metric can differ from that of the rows.
+
+        Scores that agree to about 14 digits count as tied, and the bound does not cover that.
+        """
         return score_tables.binning_error(Scorecard.of(self._candidate, metrics, None))
 
     def update(self, newer: Counts) -> Counts:
@@ -346,12 +349,15 @@ class Counts:
     ) -> pl.DataFrame:
         """Raise an alarm where a metric has turned worse than its own history explains.
 
+        Each segment is also set against the other segments and any baseline, and its mix of
+        predictions is watched, which needs no labels.
+
         Args:
-            key: The time. The other keys are the segments, each watched by itself.
+            key: The time. The other keys are the segments.
             metric: What is watched. `"cost"` is watched per row, as `"mean_cost"`.
             costs: The prices.
             reference: How many complete periods show what is usual before any is judged.
-            alpha: The chance of any false alarm, over all periods and segments.
+            alpha: The chance of any false alarm, over all periods, segments and signals.
             undefined: What an average does with a part that is 0/0.
             ci: The level of each period's own interval.
             seed: Makes the intervals repeatable.
@@ -359,15 +365,16 @@ class Counts:
         Returns:
             The keys, `n`, `value`, `low`, `high`, the `evidence` (an alarm from `1 / alpha`), a
                 `status` of `reference`, `ok`, `alarm` or `incomplete`, and a `note` on missing
-                labels, gaps in time and too short a history.
+                labels, gaps in time and too short a history. An alarm also has the `signal` that
+                raised it, its likely first bad period `since`, and the `excess` loss from then on.
 
         Examples:
             >>> day = pl.int_range(4_000) // 100
             >>> wrong = pl.int_range(4_000) % 100 < pl.when(day < 35).then(10).otherwise(30)
             >>> log = pl.select(day=day, truth=False, pred=wrong)
             >>> daily = am.count(log, truth="truth", pred="pred", by="day")
-            >>> daily.monitor("day", "accuracy").filter(status="alarm")["day"].to_list()
-            [37, 38, 39]
+            >>> daily.monitor("day", "accuracy").select("status", "since", "signal").row(-1)
+            ('alarm', 35, 'level')
         """
         options = costs, undefined, reference, ci, seed
         return Monitor(self._table, key, metric, *options).frame(alpha)

@@ -72,6 +72,11 @@ class Gate:
                 findings += verdicts(rule, checks, each[0].level)
         return findings
 
+    def release(self) -> None:
+        """Free what only further rules could use."""
+        for kept in (self._monitors, self._spots):
+            kept.clear()
+
     def _demands(self, rules: Rules) -> Iterator[tuple[int, Rule, list[Demands]]]:
         each_rule, level = contents_of(rules)
         for number, rule in enumerate(each_rule, 1):

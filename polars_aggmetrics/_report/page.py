@@ -19,12 +19,14 @@ def render(job: Job) -> str:
     study = Study(job)
     parts: dict[str, Any] = {"headline": None, "answers": [], "facts": [], "sections": []}
     if study.total.segments()["n"].item():
+        _ = study.watched, study.findings  # the largest work comes first, while little is held
+        job.gate.release()
         parts = {
             "headline": headline(study),
             "answers": answers(study),
             "facts": list(facts(study)),
-            "sections": list(sections(study)),
         }
+        parts["sections"] = list(sections(study))
     page: str = environment.from_string(source).render(
         title=job.settings.title or "Model report", **parts
     )

@@ -83,7 +83,7 @@ class Signals:
         by_class = self._against_others_by_class(complete)
         quality = by_class or self._less_the_others(self.own, complete)
         if not self._is_alone:
-            yield quality._replace(name="segments", detector=Detector(1, 0.3, controlled=True))
+            yield quality._replace(name="segments", detector=Detector(3, 0.2, controlled=True))
         if (baseline := self._less_the_baseline()) is not None:
             yield baseline
         if self.table.state.predicts and not self.table.multilabel:
