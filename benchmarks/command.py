@@ -5,9 +5,12 @@ import re
 import statistics
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import polars as pl
+
+import polars_aggmetrics as am
 
 from .data import Data, copies_of
 from .harness import agree, alone, race, report
@@ -54,6 +57,32 @@ def run(data: Data) -> None:
             in_process, copies_of(str(text), data.folder / f"csv{number}", number)
         )
         report(f"score, {number}0M rows of CSV ({seconds:.0f} s)", peak, "MB peak")
+
+    rows = pl.scan_parquet(data.log()).head(data.size(5_000_000))
+    for form, sink, scan in (
+        ("csv", rows.sink_csv, pl.scan_csv),
+        ("jsonl", rows.sink_ndjson, pl.scan_ndjson),
+    ):
+        sink(path := data.folder / f"clean.{form}")
+        took = race(
+            5,
+            polars=scan(path).group_by("seg", "truth", "pred").len().collect,
+            ours=partial(am.count, path, truth="truth", pred="pred", by="seg"),
+        )
+        report(
+            f"count 5M rows of {form}", took["ours"] / took["polars"], "x Polars' group-by", most=3
+        )
+    rows.head(1_000).sink_csv(text)
+    took = race(
+        imports=lambda: python("-c", "import polars, numpy"),
+        command=lambda: python("-m", "polars_aggmetrics", *arguments(text)),
+    )
+    report(
+        "score, 1,000 rows",
+        took["command"] / took["imports"],
+        "x Polars and NumPy's import",
+        most=2.5,
+    )
 
     ratios = []
     for _ in range(9):

@@ -1,5 +1,6 @@
 """`python -m polars_aggmetrics`, and the `polars-aggmetrics` command."""
 
+import signal
 import sys
 
 from ._definitions.errors import MissingExtraError
@@ -15,6 +16,8 @@ def main() -> None:
         sys.exit(2)
     from ._cli.commands import app
 
+    # Ending by an exception lets temporary files be removed.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     try:
         app(prog_name="polars-aggmetrics")
     except SystemExit as ending:

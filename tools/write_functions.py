@@ -20,6 +20,7 @@ KEYWORDS = {
     "other": "Another model's predictions.",
     "costs": "The prices: a `CostMatrix`, `StepCosts`, or a square array whose rows are truth.",
     "labels": "The classes, in order. Left out, they come from the costs or the dtypes.",
+    "confidence": "The probability of the predicted label.",
     "weight": "A sample weight, in numerator and denominator.",
     "stake": "A factor on each row's cost, such as an order's value.",
     "measure": "A name or alias from `am.measures()`, or an `am.Measure`.",

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
-from scipy import special
+import scipy
 
 from .._counts.count_table import CountTable
 from .._counts.state import BASELINE, HAS_SCORES, OTHERS, PRED, ROWS, SEGMENT, TRUTH, State
@@ -72,8 +72,8 @@ def short_of_labels(sizes: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
         share = ratio(known_else, rows_else)
         short &= known < _FEWER_LABELS ** len(by) * share * rows
         at, pooled = np.flatnonzero(short), ratio(all_known, all_rows)[short]
-        own = special.betainc(rows[at] - known[at], known[at] + 1, 1 - pooled)
-        theirs = special.betainc(known_else[at], rows_else[at] - known_else[at] + 1, pooled)
+        own = scipy.special.betainc(rows[at] - known[at], known[at] + 1, 1 - pooled)
+        theirs = scipy.special.betainc(known_else[at], rows_else[at] - known_else[at] + 1, pooled)
         short[at] = np.minimum(own, theirs) < _CHANCE / len(rows) if len(rows) else False
         lowest = np.minimum(lowest, share)
     return strata.with_columns(pl.Series(OTHERS, lowest)).filter(short)

@@ -21,6 +21,7 @@ def count(
     pred: IntoExpr | None = None,
     proba: Proba | None = None,
     score: IntoExpr | None = None,
+    confidence: IntoExpr | None = None,
     models: Models | None = None,
     bins: int | None = DEFAULT_BINS,
     baseline: IntoExpr | None = None,
@@ -47,7 +48,9 @@ def count(
         pred: The predictions. Left out, they are the likeliest label of `proba`.
         proba: Probabilities, in any form that the expressions take, or a list of columns.
         score: One number per row, of any size, that rises with the grade or the positive class.
-        models: In place of those three, any number of models, which the key `model` then names.
+        confidence: The probability of the label in `pred`. With two classes it gives every metric
+            of probabilities; with more, `ece` and the calibration of the predicted label.
+        models: In place of those four, any number of models, which the key `model` then names.
             Each is a column of decisions, of probabilities or of scores. A mapping gives them
             names, and a selector picks them.
         bins: The most bins kept per class or threshold; None keeps only sums of losses.
@@ -98,6 +101,7 @@ def count(
         threshold=threshold,
         proba=proba,
         score=score,
+        confidence=confidence,
         bins=bins,
         baseline_scores=baseline_scores,
         costs=costs,

@@ -29,6 +29,7 @@ def gate(
     pred: IntoExpr | None = None,
     proba: Proba | None = None,
     score: IntoExpr | None = None,
+    confidence: IntoExpr | None = None,
     baseline: IntoExpr | Counts | None = None,
     by: By = (),
     time: str | None = None,
@@ -71,7 +72,7 @@ def gate(
     named = [key.meta.output_name() for key in keys]
     views: Views
     if isinstance(source, Counts):
-        of_rows = truth, pred, proba, score, paired, labels, weight, stake, client
+        of_rows = truth, pred, proba, score, confidence, paired, labels, weight, stake, client
         if any(each is not None for each in of_rows) or not (cluster is None or cluster is False):
             raise AggMetricsError(
                 "With Counts, pass only `by`, `time`, `costs`, `undefined`, `seed`, "
@@ -86,12 +87,12 @@ def gate(
         if time is not None and time not in (*named, *parsed.keys):
             every.append(period(time))
         columns: dict[str, Any] = {"pred": pred, "proba": proba, "score": score}
-        if pred is not None and proba is None and score is None:
+        if pred is not None and proba is None and score is None and confidence is None:
             columns = prediction_keywords(parsed.metrics, pred, paired)
         else:
             columns["baseline_scores" if pred is None else "baseline"] = paired
         columns |= {"labels": labels, "weight": weight, "stake": stake, "costs": costs}
-        request = Request.of(truth, **columns, by=every, cluster=cluster)
+        request = Request.of(truth, **columns, confidence=confidence, by=every, cluster=cluster)
         views = open_views(source, request, time, None, cluster, storage_options, client)
     judge = Gate(views, reference, named, time, costs, as_undefined(undefined), seed)
     return GateResult(judge.judge(parsed))

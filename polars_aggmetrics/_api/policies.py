@@ -24,6 +24,8 @@ from .._io.paths import PathLike, StorageOptions
 from .._io.periods import period
 from .._policies.applying import check_own_labels, decided, on_rows
 from .._policies.record import PolicyRecord, fit_record, read_record, write_record
+from .._policies.sql import Columns as SqlColumns
+from .._policies.sql import Dialect, to_sql
 from .views import has_period_clusters
 
 
@@ -188,6 +190,21 @@ class Policy:
             )
 
         return planned_rows(build, {"pred": _as_column(column)})
+
+    def to_sql(
+        self, columns: SqlColumns, *, stake: str | None = None, dialect: Dialect = "duckdb"
+    ) -> str:
+        """One SQL expression that gives what `decide` does.
+
+        It is null for a row whose input is missing, and for one that `decide` would refuse.
+
+        Args:
+            columns: The name of the score, or of each label's probability. Those are matched to the
+                labels as `decide` does, or by a mapping. With two labels, one name is the second's.
+            stake: The name of the stake.
+            dialect: `"duckdb"`, `"sqlite"` or `"postgresql"`.
+        """
+        return to_sql(self._record, columns, stake, dialect)
 
     def _on(self, column: Column, kernel: Kernel, dtype: pl.DataType, *others: pl.Expr) -> pl.Expr:
         check_own_labels(column, Scale(self.labels), self.columns)

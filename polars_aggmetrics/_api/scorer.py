@@ -44,14 +44,16 @@ def make_scorer(
 ) -> Scorer:
     """A `scoring=` for `cross_val_score` and `GridSearchCV`.
 
-    Greater is better, so losses are negated; an undefined value is NaN.
+    Greater is better, so losses are negated; an undefined value is NaN. A tuned
+    threshold, which would take NaN for the best, gets the metric's worst value in its place.
 
     Args:
         metric: Any name that `Counts.score` takes, or a measure of your own.
         costs: The prices, for `cost`, `mean_cost` and `decide`.
         labels: The classes, in order.
         decide: Score the decisions of least expected cost from `predict_proba`.
-        undefined: What an average does with a part that is 0/0.
+        undefined: What an average does with a part that is 0/0; `"zero"` and `"one"` serve a whole
+            metric too.
 
     Examples:
         >>> from sklearn.dummy import DummyClassifier
@@ -127,24 +129,42 @@ class Scorer:
         if sample_weight is not None:
             frame = frame.with_columns(weight=_series(sample_weight))
         scale = self.scale or _declared_by(y)
+        if frame.schema["truth"].is_nested():  # counts would not know which labels share a row
+            return self._of_rows(frame, "pred", scale, sample_weight)
         request = Request.of(
             "truth",
             "pred",
             labels=scale.labels if scale else None,
             weight=None if sample_weight is None else "weight",
-            task="multilabel" if frame.schema["truth"].is_nested() else "multiclass",
             costs=self.costs,
         )
         table = count_source(frame, request)
         if not table.declared and classes is not None:  # a fold may lack a class
             seen = (*table.scale.labels, *as_scale(classes, "classes_").labels)
             table = replace(table, scale=found_scale(seen))
-        return float(Scorecard.of(table, [self.metric], self.costs, self.undefined).estimates[0, 0])
+        card = Scorecard.of(table, [self.metric], self.costs, self.undefined)
+        return self._defined(float(card.estimates[0, 0]))
+
+    def _defined(self, value: float | None) -> float:
+        if value is None or math.isnan(value):
+            return {"zero": 0.0, "one": 1.0}.get(self.undefined, math.nan)
+        return float(value)
+
+    def _of_rows(
+        self, frame: pl.DataFrame, column: str, scale: Scale | None, weights: Any
+    ) -> float:
+        weight = None if weights is None else pl.lit(_series(weights))
+        options = scale.labels if scale else None, weight, None, self.undefined, CRISP
+        expr = named_metric(pl.col(column), "truth", self.metric, None, *options)
+        return self._defined(frame.select(expr).item())
 
     def _of_scores(self, estimator: Any, X: Any, y: Any, sample_weight: Any, needs: str) -> float:
         """Exactly, from the rows."""
-        own = as_scale(estimator.classes_, "classes_") if hasattr(estimator, "classes_") else None
         frame = pl.DataFrame({"truth": _series(y)})
+        if frame.schema["truth"].is_nested():
+            scored = frame.with_columns(scores=_series(_scores_per_label(estimator, X)))
+            return self._of_rows(scored, "scores", self.scale, sample_weight)
+        own = as_scale(estimator.classes_, "classes_") if hasattr(estimator, "classes_") else None
         scale = self.scale or _declared_by(y) or (Scale(self.costs.labels) if self.costs else None)
         scale = scale or found_scale(
             [*(own.labels if own else ()), *frame["truth"].drop_nulls().unique()]
@@ -154,6 +174,15 @@ class Scorer:
         if hasattr(estimator, "predict_proba"):
             scores = _probabilities(estimator, X, scale)
             scores = scores[:, 1] if len(scale) == 2 and self.metric == "brier" else scores
+        elif getattr(as_metric(self.metric, scale), "top", None) and hasattr(
+            estimator, "decision_function"
+        ):
+            margins = estimator.decision_function(X)
+            margins = np.column_stack([-margins, margins]) if margins.ndim == 1 else margins
+            ranks = 1 + (margins[:, :, None] > margins[:, None]).sum(
+                2
+            )  # which is all that a top k reads
+            scores = _per_label(estimator, ranks / ranks.sum(1, keepdims=True), scale)
         elif needs == "scores" and own is None:
             scores = estimator.predict(X)
         elif (
@@ -166,20 +195,9 @@ class Scorer:
             raise AggMetricsError(
                 f"{self.metric} needs `predict_proba`, which {type(estimator).__name__} lacks."
             )
-        weight = None if sample_weight is None else pl.lit(_series(sample_weight))
-        expr = named_metric(
-            pl.col("scores"),
-            "truth",
-            self.metric,
-            None,
-            scale.labels,
-            weight,
-            None,
-            self.undefined,
-            CRISP,
+        return self._of_rows(
+            frame.with_columns(scores=_series(scores)), "scores", scale, sample_weight
         )
-        value = frame.with_columns(scores=_series(scores)).select(expr).item()
-        return math.nan if value is None else float(value)
 
     def _predict(self, estimator: Any, X: Any) -> pl.Series:
         if not self.decide or self.costs is None:
@@ -203,7 +221,9 @@ class _ScoreFunction:
         self.scorer, self.__name__ = scorer, as_metric(scorer.metric, BOOLEAN).name
 
     def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> float:
-        return self.scorer._value(y_true, y_pred, sample_weight, None)
+        value = self.scorer._value(y_true, y_pred, sample_weight, None)
+        worst = as_metric(self.scorer.metric, BOOLEAN).bounds[self.scorer._sign < 0]
+        return float(np.clip(worst, -1e30, 1e30)) if math.isnan(value) else value
 
 
 def _declared_by(y: Any) -> Scale | None:
@@ -212,8 +232,22 @@ def _declared_by(y: Any) -> Scale | None:
 
 
 def _probabilities(estimator: Any, X: Any, scale: Scale) -> Floats:
-    """A column per label; 0 for a class that the estimator never saw."""
+    return _per_label(estimator, estimator.predict_proba(X), scale)
+
+
+def _scores_per_label(estimator: Any, X: Any) -> Any:
+    """For a multilabel target, of which a forest gives a table per label."""
+    if not hasattr(estimator, "predict_proba"):
+        return estimator.decision_function(X)
     given = estimator.predict_proba(X)
+    if not isinstance(given, list):
+        return given
+    pairs = zip(given, estimator.classes_, strict=True)
+    return np.column_stack([table @ (np.asarray(classes) == 1) for table, classes in pairs])
+
+
+def _per_label(estimator: Any, given: Floats, scale: Scale) -> Floats:
+    """A column per label; 0 for a class that the estimator never saw."""
     proba = np.zeros((len(given), len(scale)))
     proba[:, [scale.position(c, "`classes_`") for c in as_scale(estimator.classes_).labels]] = given
     return proba

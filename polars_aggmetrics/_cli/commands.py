@@ -15,9 +15,8 @@ import polars_aggmetrics as am
 
 from .._api.views import Question, warn_of_few_periods
 from .._definitions.errors import AggMetricsError, warn
+from .._job.deciding import decided_rows, policy_as_sql
 from .._job.job import Job
-from .._job.joined import candidate_in
-from .._job.models import as_one
 from .._job.settings import ANNOTATIONS, settings_from
 from .errors import plain_errors, tell
 from .writing import format_for, is_terminal, say, write_bytes, write_rows, write_table
@@ -29,11 +28,11 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-_READING = (
-    "inputs proba score stake decimal encoding model_column candidate labels costs over under"
-)
-_LABELLED = f"{_READING} truth pred weight cluster time independent truth_from on arrived as_of"
-_COUNTING = f"{_LABELLED} bins decide policy by count task threshold every total"
+_READING = "inputs proba score stake decimal encoding sheet model_column candidate"
+_READING += " labels costs over under"
+_LABELLED = f"{_READING} truth pred weight cluster time time_format independent"
+_LABELLED += " truth_from on arrived as_of"
+_COUNTING = f"{_LABELLED} confidence bins decide policy by count task threshold every total"
 
 
 def command(options: str) -> Callable[[Callable[[Job], None]], None]:
@@ -205,7 +204,7 @@ def gate(job: Job) -> None:
     raise typer.Exit(result.exit_code)
 
 
-@command(f"{_LABELLED} metric method at_least at_most folds seed")
+@command(f"{_LABELLED} metric method at_least at_most folds seed sql dialect")
 def fit(job: Job) -> None:
     """Fit the decision rule that costs least, and write it as a policy for --policy."""
     s = job.settings
@@ -217,6 +216,8 @@ def fit(job: Job) -> None:
         goal["metric"] = _one_metric(job, "A policy has one goal")
     with _working(job):
         policy = job.fit(**goal)
+    if s.sql:
+        write_bytes(f"{policy_as_sql(job, policy)}\n".encode(), s.sql)
     if s.output:
         policy.write_json(s.output)
     for line in repr(policy).splitlines():
@@ -234,24 +235,10 @@ def _bound(text: str) -> tuple[str, float]:
 @command(f"{_READING} policy format")
 def decide(job: Job) -> None:
     """Write the rows with a column `decision`, by --policy or else by least expected cost."""
-    s, columns = job.settings, job.models.score_columns
-    if job.policy is None and (job.costs is None or not s.proba):
-        raise AggMetricsError("Name a --policy, or else --proba and the costs.")
-    if job.holds_counts or "decision" in job.log.columns:
-        raise AggMetricsError("Decisions are added to logs that have no column 'decision' yet.")
+    s = job.settings
     form = format_for(s.format, s.output, otherwise="csv")
-    kinds = dict.fromkeys(job.log.columns, "id" if form == "csv" else "unknown")
-    rows = job.log.scan(kinds | dict.fromkeys(filter(None, [*columns, s.stake]), "number"))
-    if s.model_column:
-        rows = rows.filter(pl.col(s.model_column).cast(pl.String) == candidate_in(rows, s))
-    labels = job.labels
-    decisions = (
-        job.models.decisions()
-        if job.policy
-        else am.decide(as_one(columns), job.costs, labels=labels, stake=s.stake)
-    )
     with _working(job):
-        write_rows(rows.with_columns(decision=decisions), form, s.output)
+        write_rows(decided_rows(job, as_text=form in ("csv", "tsv")), form, s.output)
 
 
 @command(f"{_COUNTING} baseline reference rules metric history unit undefined ci seed title")

@@ -31,7 +31,7 @@ def plain_errors() -> Iterator[None]:
         raise
     except BrokenPipeError:  # the reader has seen enough, as `head` does
         raise typer.Exit(CLOSED_PIPE) from None
-    except (AggMetricsError, OSError) as error:
+    except (AggMetricsError, OSError, pl.exceptions.PolarsError) as error:
         tell(f"error: {_with_flags(first_line(error))}")
         raise typer.Exit(BAD_INPUT) from None
     except (Exception, pl.exceptions.PanicException) as error:

@@ -1,68 +1,114 @@
-"""Results as a readable table, CSV, JSON or Parquet."""
+"""Results as a readable table, or in the format that a file's name says."""
 
 from __future__ import annotations
 
+import gzip
 import io
 import os
+import shutil
 import sys
 import tempfile
 from contextlib import suppress
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 import polars as pl
 
 from .._definitions.errors import AggMetricsError
 from .._io.atomic import open_descriptor, replacing
 from .._io.display import displayed, printable
+from .._io.paths import suffix_of
 from .errors import tell
 
-FORMATS = ("table", "csv", "json", "parquet")
+FORMATS = ("table", "csv", "tsv", "json", "jsonl", "parquet", "arrow")
+_OTHER_SUFFIXES = {
+    "ndjson": "jsonl",
+    "pq": "parquet",
+    "parq": "parquet",
+    "ipc": "arrow",
+    "feather": "arrow",
+}
+_NOT_WRITTEN = ("xlsx", "xlsm", "xls", "ods", "zip", "zst", "bz2", "xz", "avro", "orc", "arrows")
+_GZIPPED = (".gz", ".gzip")
 _NEGATIVE_NUMBER = r"^-[0-9]+([.,][0-9]+)?([eE][-+]?[0-9]+)?$"
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 
 
 def format_for(given: str | None, output: str | None, otherwise: str = "table") -> str:
     """As given, else by the output's suffix."""
-    suffix = Path(output).suffix.lower().lstrip(".") if output else ""
+    suffix = suffix_of(output or "").lstrip(".")
+    suffix = (
+        "json"
+        if (output or "").lower().endswith(".json.gz")
+        else _OTHER_SUFFIXES.get(suffix, suffix)
+    )
     form = given or (suffix if suffix in FORMATS else otherwise)
-    if form not in FORMATS:
-        raise AggMetricsError(f"--format must be one of {list(FORMATS)}, got {form!r}.")
-    if form == "parquet" and output is None and is_terminal(sys.stdout):
-        raise AggMetricsError("Parquet is not for a terminal; name a file with --output.")
+    if suffix in _NOT_WRITTEN or form not in FORMATS:
+        asked = f"a .{suffix} file" if suffix in _NOT_WRITTEN else repr(form)
+        raise AggMetricsError(f"--format must be one of {list(FORMATS)}; cannot write {asked}.")
+    if form in ("parquet", "arrow") and output is None and is_terminal(sys.stdout):
+        raise AggMetricsError(f"{form.title()} is not for a terminal; name a file with --output.")
     return form
 
 
 def write_table(frame: pl.DataFrame, form: str, output: str | None) -> None:
-    if form == "parquet":
-        frame.write_parquet(buffer := io.BytesIO())
-        content = buffer.getvalue()
-    elif form == "table":
-        content = _readable(frame, terminal=output is None and is_terminal(sys.stdout)).encode()
-    else:
-        content = (
-            _inert(frame.lazy()).collect().write_csv()
-            if form == "csv"
-            else frame.write_json() + "\n"
-        ).encode()
-    write_bytes(content, output)
+    write_rows(frame.lazy(), form, output)
 
 
 def write_rows(rows: pl.LazyFrame, form: str, output: str | None) -> None:
-    """Like `write_table`, for more rows than fit in memory if they go to CSV or Parquet."""
-    if form not in ("csv", "parquet"):
-        write_table(rows.collect(), form, output)
-        return
-    sink = rows.sink_parquet if form == "parquet" else _inert(rows).sink_csv
-    if output is not None:
+    """Streaming, but for a table or a JSON array. Bad input leaves no half result."""
+    is_packed = (output or "").lower().endswith(_GZIPPED) and form != "parquet"
+    if output is not None and not is_packed:
         with replacing(output) as draft:
-            sink(draft)
+            _sink(rows, form, draft, terminal=False)
         return
-    with tempfile.TemporaryDirectory() as folder:  # so that bad input leaves no half result
-        sink(draft := Path(folder) / "rows")
-        with draft.open("rb") as file:
+    with tempfile.TemporaryDirectory() as folder:
+        _sink(
+            rows,
+            form,
+            plain := Path(folder) / "rows",
+            terminal=not output and is_terminal(sys.stdout),
+        )
+        with plain.open("rb") as file:
+            if output is not None:
+                with replacing(output) as draft, gzip.open(draft, "wb", 6) as packed:
+                    shutil.copyfileobj(file, packed)
             while block := file.read(2**20):
                 write_bytes(block, None)
+
+
+def _sink(rows: pl.LazyFrame, form: str, path: Path, *, terminal: bool) -> None:
+    match form:
+        case "parquet":
+            rows.sink_parquet(path)
+        case "arrow":
+            rows.sink_ipc(path)
+        case "csv" | "tsv":
+            _inert(_as_text(rows, form)).sink_csv(path, separator="," if form == "csv" else "\t")
+        case "jsonl":
+            _as_text(rows, form).sink_ndjson(path)
+        case "json":
+            path.write_bytes(f"{_as_text(rows, form).collect().write_json()}\n".encode())
+        case _:
+            path.write_bytes(_readable(rows.collect(), terminal=terminal).encode())
+
+
+def _as_text(rows: pl.LazyFrame, form: str) -> pl.LazyFrame:
+    """With durations as ISO 8601."""
+    for name, dtype in rows.collect_schema().items():
+        if _holds_bytes(dtype):
+            raise AggMetricsError(
+                f"Column {name!r} holds bytes, which {form} cannot; write Parquet."
+            )
+    return rows.with_columns(pl.selectors.duration().dt.to_string("iso"))
+
+
+def _holds_bytes(dtype: Any) -> bool:
+    if isinstance(dtype, pl.Struct):
+        return any(_holds_bytes(each.dtype) for each in dtype.fields)
+    return (
+        _holds_bytes(dtype.inner) if isinstance(dtype, pl.List | pl.Array) else dtype == pl.Binary
+    )
 
 
 def write_bytes(content: bytes, output: str | None) -> None:

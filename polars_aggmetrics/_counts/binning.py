@@ -79,7 +79,8 @@ class HistogramReader:
 
     @property
     def columns(self) -> Sequence[str]:
-        return [name for pair in self._names.scores.values() for name in pair]
+        scores = (name for pair in self._names.scores.values() for name in pair)
+        return [*scores, self._names.bin_keys[TRUTH]]
 
     def add(self, batch: pl.DataFrame) -> None:
         """The first rows to be binned choose the grids, so many are gathered."""
@@ -140,7 +141,7 @@ class HistogramReader:
 
     def _numbered(self, rows: pl.DataFrame) -> tuple[Ints, Ints]:
         """Each row's segment and kind. Too many bins are refused here, before they are held."""
-        keys, names = self._view.keys, self._names.keys
+        keys, names = self._view.keys, self._names.bin_keys
         cell = self._cells(pl.DataFrame({k: rows[names[k]] for k in (*keys, *self._kind_columns)}))
         known = self._cells.known
         counts = np.bincount(cell, minlength=known.height)

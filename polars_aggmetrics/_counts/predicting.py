@@ -10,12 +10,24 @@ import polars as pl
 
 from .._definitions.costs import has_fixed, matrix_on
 from .._definitions.label_names import holders_of, in_label_order
-from .._definitions.labels import MAX_CLASSES, Scale, as_scale, implied_scale
+from .._definitions.labels import (
+    MAX_CLASSES,
+    Scale,
+    as_scale,
+    found_scale,
+    implied_scale,
+    limit_classes,
+    read_label,
+)
 from .._definitions.probabilities import PROBABILITY_METRICS, top_k
 from .._expressions import decisions
 from .._expressions.inputs.checks import as_float
 from .._expressions.inputs.distributions import field_names, scale_of_probabilities
+from .._expressions.inputs.encoding import shared_kind, without_nan
+from .._expressions.inputs.outputs import as_listed, of_the_second
+from .._expressions.planning import Column
 from .._io.sources import Source
+from .mistaken import warn_if_confidence, warn_if_sorted
 from .request import Model, Request
 from .row_terms import resolve
 from .state import Scores
@@ -27,6 +39,10 @@ def with_predictions(source: Source, request: Request, scores: Scores) -> Reques
     """The request with a decision for each model, and a state that says what its scores are."""
     scored = [model.scores for model in request.models if model.scores is not None]
     given = resolve(source.frame, scored[-1])
+    if scores.form == "confidence":
+        return _with_confidence(source, request, scores, given)
+    if source.rereadable and not request.state.models:
+        warn_if_confidence(source.frame, request, given)
     if scores.form == "score" and not given.dtype.is_nested():
 
         def truth_where_scored(expr: pl.Expr) -> pl.Expr:
@@ -57,6 +73,38 @@ def with_predictions(source: Source, request: Request, scores: Scores) -> Reques
     return replace(request, state=state, models=_decided(request, decision), labels=scale)
 
 
+def _with_confidence(source: Source, request: Request, scores: Scores, given: Column) -> Request:
+    assert request.candidate.decision is not None
+    truth, pred = (resolve(source.frame, x) for x in (request.truth, request.candidate.decision))
+    scale = (
+        request.known_labels
+        or source.orders.get(truth.name)
+        or implied_scale(truth.dtype, pred.dtype)
+    )
+    if scale is None and source.rereadable:
+        shared_kind([truth, pred])
+        scale = _seen(
+            pl.concat(
+                [source.frame.select(without_nan(x).alias("")) for x in (truth, pred)],
+                how="vertical_relaxed",
+            )
+        )
+    if scale is None or len(scale) != 2:
+        return request
+    scale = replace(scale, ordered=True)  # either order of two labels gives the same metrics
+    candidate = replace(request.candidate, scores=of_the_second(pred, given, scale))
+    request = replace(request, models=(*request.models[:-1], candidate), labels=scale)
+    return with_predictions(
+        replace(source, rereadable=False), request, replace(scores, form="probabilities")
+    )
+
+
+def _seen(labels: pl.LazyFrame) -> Scale:
+    values = labels.drop_nulls().unique().head(MAX_CLASSES + 1).collect().to_series()
+    limit_classes(len(values), "the labels that were seen")
+    return found_scale(values)
+
+
 def _decided(request: Request, decision: Callable[[pl.Expr], pl.Expr]) -> tuple[Model, ...]:
     return tuple(
         replace(model, decision=decision(model.scores))
@@ -73,7 +121,20 @@ def labels_of_probabilities(source: Source, request: Request, proba: pl.Expr) ->
     # Costs whose labels have no order cannot say which entry of a list is which.
     if declared is None and (priced := request.known_labels) and (priced.ordered or names):
         declared = priced
+    if declared is None and (listed := as_listed(given)) and source.rereadable:
+        own = (
+            listed.names
+            if listed.are_labels
+            else pl.int_ranges(
+                pl.coalesce(given.expr.struct.field("size"), listed.values.list.len())
+            )
+        )
+        declared = _seen(source.frame.select(own.explode()))
+        if truth.dtype.is_numeric():
+            declared = found_scale(read_label(str(label), "numbers") for label in declared.labels)
     scale = scale_of_probabilities(given, truth, declared, "`proba`")
+    if source.rereadable:
+        warn_if_sorted(source.frame, given, truth, scale)
     if scale.assumed:
         scale = _as_the_truth_spells(scale, names, source.frame.select(truth.expr))
         scale.warn_if_assumed()

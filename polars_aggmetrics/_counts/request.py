@@ -99,6 +99,7 @@ class Request:
         threshold: float | None = None,
         proba: Proba | None = None,
         score: IntoExpr | None = None,
+        confidence: IntoExpr | None = None,
         bins: int | None = DEFAULT_BINS,
         costs: Costs | None = None,
         decide: bool = False,
@@ -117,6 +118,11 @@ class Request:
                 "one label per row.",
             ),
             (proba is not None and score is not None, "Give either `proba` or `score`."),
+            (
+                confidence is not None
+                and (pred is None or multilabel or proba is not None or score is not None),
+                "`confidence` is that of the label in `pred`, in place of `proba` and `score`.",
+            ),
             (score is not None and bins is None, "A `score` is kept only in `bins`."),
             (
                 baseline_scores is not None
@@ -144,6 +150,7 @@ class Request:
             if wrong:
                 raise AggMetricsError(message)
         given = optional_expr(score, "score") if proba is None else as_proba(proba)
+        given = given if confidence is None else as_expr(confidence, "confidence")
         named = [Model("candidate", None if decide else optional_expr(pred, "pred"), given)]
         if baseline is not None or baseline_scores is not None:
             old = optional_expr(baseline, "baseline"), as_proba(baseline_scores)
@@ -151,6 +158,7 @@ class Request:
         if bins is not None:
             bins = whole_number("bins", bins, least=2)
         form: Any = "score" if proba is None else "probabilities"
+        form = form if confidence is None else "confidence"
         entity = None if cluster is False else optional_expr(cluster, "cluster")
         state = State(
             "multilabel" if multilabel else "single-label",

@@ -13,6 +13,7 @@ from .._definitions.labels import BOOLEAN
 from .._definitions.names import as_metric
 from .._definitions.probabilities import ProbabilityMetric
 from .._expressions.inputs.checks import Check, amount, as_float, describe_number
+from .._expressions.inputs.outputs import checked_confidence
 from .._expressions.planning import Column, typed
 from .._expressions.probabilities import RowForecast
 from .request import Model, Request
@@ -75,6 +76,9 @@ def row_losses(
     given = resolve(frame, model.scores)
     if request.state.scores.form == "score":
         return as_float(given, "score").is_not_nan().fill_null(False), {}, []
+    if request.state.scores.form == "confidence":
+        value, check = checked_confidence(given)
+        return value.is_not_null(), {}, [check]
     columns = {"pred": given, "truth": resolve(frame, request.truth)}
     forecast = RowForecast(columns, request.labels, "`proba`")
     values = {

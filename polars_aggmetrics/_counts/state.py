@@ -88,7 +88,8 @@ class Scores:
     """What counts keep of a model's scores.
 
     Attributes:
-        form: A probability per label, just that of the second of two, or a score of any size.
+        form: A probability per label, just that of the second of two, a score of any size, or the
+            confidence in one of many labels. The bins of that have no truth where it was wrong.
         bins: The most bins in a histogram; None for no histograms.
         losses: The metrics whose loss is summed per cell.
         classes: How many labels the probabilities are of.
@@ -96,7 +97,7 @@ class Scores:
         predicts: Whether rows have a predicted label. If not, the truth stands in for it.
     """
 
-    form: Literal["probabilities", "probability", "score"]
+    form: Literal["probabilities", "probability", "score", "confidence"]
     bins: int | None
     losses: tuple[str, ...] = ()
     classes: int | None = None
@@ -104,6 +105,7 @@ class Scores:
     predicts: bool = True
 
     def layout(self, size: int) -> Layout:
+        size = 2 if self.form == "confidence" else size
         return Layout(size, raw=self.form == "score", shared=self.form == "score" or size == 2)
 
     @property

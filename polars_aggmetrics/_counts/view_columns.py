@@ -12,6 +12,7 @@ from .._definitions.labels import Scale
 from .._expressions.inputs.checks import Check, as_float
 from .._expressions.inputs.distributions import distribution
 from .._expressions.inputs.encoding import encode, without_nan
+from .._expressions.inputs.outputs import is_right
 from .._expressions.planning import Column
 from .blocks import period_blocks, row_blocks
 from .histograms.filling import keys_in_pieces
@@ -31,12 +32,14 @@ class Layout:
         keys, sums: Each column of its cells, with the scan's name for it.
         scores: By side, the column of the scores that go into histograms, and that which says
             whether a row has them.
+        bin_keys: Like `keys`, for the bins of the histograms.
     """
 
     state: State
     keys: dict[str, str]
     sums: dict[str, str]
     scores: dict[str, tuple[str, str]]
+    bin_keys: dict[str, str]
 
     @property
     def grouping(self) -> Grouping:
@@ -91,7 +94,12 @@ class ViewColumns:
             side: (self._scores(model_of[side]), self._has_scores(model_of[side]))
             for side in (sides if state.scores and state.scores.bins else ())
         }
-        return Layout(state, keys, sums, scores)
+        bin_keys = dict(keys)
+        if scores and state.scores and state.scores.form == "confidence":
+            right = is_right(self._decisions[model_of[PRED]], self._truth)
+            bin_keys[TRUTH] = "_truth_if_right"
+            self.scan.columns[bin_keys[TRUTH]] = pl.when(right).then(self.scan.columns[TRUTH])
+        return Layout(state, keys, sums, scores, bin_keys)
 
     def _label(self, name: str, column: Column) -> str:
         if name not in self.scan.columns:
@@ -151,7 +159,7 @@ class ViewColumns:
         size = scores.classes or 0
         if expr is None:
             value = pl.lit(None, pl.Float64 if size <= 2 else pl.Array(pl.Float64, size))
-        elif scores.form == "score":
+        elif scores.form in ("score", "confidence"):
             value = as_float(resolve(self._frame, expr), "score")
         else:
             assert classes

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import optimize
+import scipy
 
 from .arrays import Floats, Mask, ratio
 from .averaging import Undefined
@@ -168,7 +168,7 @@ def recalibrated(curve: Curve) -> Floats:
     if not len(yes):
         return yes
     # A step of 2 between groups keeps them from being pooled with each other.
-    firsts = optimize.isotonic_regression(
+    firsts = scipy.optimize.isotonic_regression(
         yes / (yes + no) + 2 * runs.group, weights=yes + no
     ).blocks
     shares = np.add.reduceat(yes, firsts[:-1]) / np.add.reduceat(yes + no, firsts[:-1])

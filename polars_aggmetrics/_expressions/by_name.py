@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import cast
 
 import polars as pl
 
@@ -10,13 +11,23 @@ from .._definitions.averaging import Undefined, as_undefined
 from .._definitions.costs import CostMatrix, Costs, check_costs, scales_of
 from .._definitions.errors import AggMetricsError
 from .._definitions.label_order import LabelOrderMetric
-from .._definitions.labels import BOOLEAN, Labels, Scale, kind_of, optional_scale
+from .._definitions.labels import (
+    BOOLEAN,
+    Labels,
+    Scale,
+    implied_scale,
+    kind_of,
+    missing_scale,
+    optional_scale,
+)
 from .._definitions.metrics import MeasureMetric
 from .._definitions.names import MetricSpec, as_metric
 from .._definitions.probabilities import ProbabilityMetric
 from .._definitions.rank_metrics import RankMetric
 from .aggregates import confusion_value, priced_value
+from .inputs.checks import as_float
 from .inputs.indicators import CRISP, Membership, element_of, is_label_set, scale_of_sides
+from .inputs.outputs import is_right, needs_probabilities, of_the_second
 from .planning import Column, Columns, IntoExpr, planned
 from .probabilities import loss_value
 from .ranking import label_order_value, rank_value
@@ -33,6 +44,7 @@ def named_metric(
     stake: IntoExpr | None,
     undefined: Undefined,
     membership: Membership,
+    confidence: IntoExpr | None = None,
 ) -> pl.Expr:
     declared, known = optional_scale(labels), as_metric(spec, BOOLEAN)
     checked = None if costs is None else check_costs(costs, declared)
@@ -45,11 +57,15 @@ def named_metric(
         raise AggMetricsError(
             f"{known.name} takes the scores as they are, with no `threshold` or `tnorm`."
         )
+    if confidence is not None and known.needs == "confusion":
+        raise AggMetricsError(f"{known.name} scores the predicted labels; leave out `confidence`.")
     if declared is None and isinstance(checked, CostMatrix) and scales_of(checked)[0].ordered:
         declared = scales_of(checked)[0]
 
     def build(columns: Columns) -> tuple[str, pl.Expr]:
         given = columns["truth"]
+        if "confidence" in columns:
+            return _of_confidence(columns)
         has_sets = (
             given.dtype.is_nested() and membership.tnorm is None and not is_distribution(given)
         )
@@ -67,7 +83,26 @@ def named_metric(
         membership.check(metric.task)
         return metric.name, confusion_value(columns, declared, metric, undefined, membership)
 
-    return planned(build, {"pred": pred, "truth": truth}, weight=weight, stake=stake)
+    def _of_confidence(columns: Columns) -> tuple[str, pl.Expr]:
+        said, true, sure = columns["pred"], columns["truth"], columns["confidence"]
+        scale = declared or implied_scale(true.dtype, said.dtype)
+        others = {name: column for name, column in columns.items() if name != "confidence"}
+        if known.name == "ece" and (scale is None or len(scale) != 2):
+            others["truth"] = Column(is_right(said, true), pl.Boolean(), true.name)
+            chance = Column(as_float(sure, "confidence"), pl.Float64(), sure.name)
+            return rank_value(
+                others | {"pred": chance}, BOOLEAN, cast(RankMetric, known), undefined
+            )
+        if scale is None and kind_of(true.dtype, true.name) == "text":
+            raise missing_scale(known.name, "text")
+        if len(scale := scale or Scale((0, 1))) != 2:
+            raise needs_probabilities(known.name)
+        return build(
+            others | {"pred": Column(of_the_second(said, sure, scale), pl.Float64(), sure.name)}
+        )
+
+    required = {"pred": pred, "truth": truth}
+    return planned(build, required, weight=weight, stake=stake, confidence=confidence)
 
 
 def _any_scale(truth: Column) -> Scale:

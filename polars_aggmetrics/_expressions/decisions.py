@@ -25,7 +25,7 @@ from .._definitions.labels import (
 )
 from .._definitions.structs import record
 from .._definitions.wording import brief
-from .inputs.checks import as_float, describe_number, guard_rows
+from .inputs.checks import Check, as_float, describe_number, guard_rows
 from .inputs.distributions import Distribution, distribution
 from .inputs.encoding import decode, encode
 from .kernels import Kernel, by_kernel, earliest_within
@@ -127,11 +127,20 @@ def allocate(
         # Rounding keeps the last bits of a product from deciding between equal rows.
         next_best, saving = both.arr.get(0), both.arr.get(1).round_sig_figs(12)
         wins = (saving > 0) & (saving.rank("ordinal", descending=True) <= limit)
+        if isinstance(limit, pl.Expr):
+            size = limit.cast(pl.Float64).fill_null(math.nan)
+            wins = guard_rows(
+                wins, [Check(pl.when(~size.is_between(0, math.inf)).then(size), _bad_capacity)]
+            )
         return "allocate", decode(
             actions, pl.when(wins).then(capped).otherwise(next_best).cast(pl.UInt16)
         )
 
     return planned_rows(build, {"pred": probabilities}, stake=stake)
+
+
+def _bad_capacity(found: float) -> str:
+    return f"`capacity` holds {describe_number(found)}; it must be a number that is not negative."
 
 
 def stakes_of(columns: Columns) -> list[pl.Expr]:

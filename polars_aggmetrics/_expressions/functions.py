@@ -34,8 +34,11 @@ def score(
     undefined: Undefined = "exclude",
     threshold: float | None = None,
     tnorm: TNorm | None = None,
+    confidence: IntoExpr | None = None,
 ) -> pl.Expr:
     """Any metric by the name that `Counts.score` takes, as `<column>_<name>`.
+
+    With `confidence`, the probability of the predicted label, it is a metric of probabilities.
 
     Args:
         pred: The predictions, probabilities or scores. A method takes them from its receiver.
@@ -49,6 +52,7 @@ def score(
             `"one"`, or make the result `"null"`.
         threshold: For multilabel scores: a label is predicted where `score >= threshold`.
         tnorm: For soft labels: `"product"`, `"godel"` or `"lukasiewicz"`.
+        confidence: The probability of the predicted label.
 
     Examples:
         >>> recalls = [pl.col("pred").agg.score("grade", f"recall[{k}]") for k in (1, 3)]
@@ -65,6 +69,7 @@ def score(
         undefined=undefined,
         threshold=threshold,
         tnorm=tnorm,
+        confidence=confidence,
     )
 
 

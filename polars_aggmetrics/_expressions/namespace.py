@@ -49,8 +49,11 @@ class AggNamespace:
         undefined: Undefined = "exclude",
         threshold: float | None = None,
         tnorm: TNorm | None = None,
+        confidence: IntoExpr | None = None,
     ) -> pl.Expr:
         """Any metric by the name that `Counts.score` takes, as `<column>_<name>`.
+
+        With `confidence`, the probability of the predicted label, it is a metric of probabilities.
 
         Examples:
             >>> recalls = [pl.col("pred").agg.score("grade", f"recall[{k}]") for k in (1, 3)]
@@ -67,6 +70,7 @@ class AggNamespace:
             stake,
             undefined,
             Membership(threshold, tnorm),
+            confidence,
         )
 
     def cost(

@@ -147,9 +147,9 @@ def _same_length(columns: Columns) -> pl.Expr:
     )
 
 
-def by_dtype(name: str, build: Callable[[pl.DataType], pl.Expr]) -> pl.Expr:
-    """An expression of one column that depends on its dtype, under the column's own name."""
-    return pl.pipe_with_dtype([pl.col(name)], lambda inputs: build(inputs[0][1])).alias(name)
+def by_dtype(column: pl.Expr, build: Callable[[pl.DataType], pl.Expr]) -> pl.Expr:
+    """An expression that depends on a column's dtype."""
+    return pl.pipe_with_dtype([column], lambda inputs: build(inputs[0][1]))
 
 
 def planned_rows(

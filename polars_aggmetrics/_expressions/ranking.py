@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -136,9 +136,19 @@ def _classes(
         return Scale(()), (encoded.code.rank("dense") - 1).cast(pl.Int32), encoded.checks
     if scale is None and (kind == "text" or metric.ordered):
         raise missing_scale(metric.name, kind)
+    checks = []
+    if scale is None and (truth.dtype.is_signed_integer() or truth.dtype.is_float()):
+        is_minus = truth.expr == -1  # the negative class, where there is no 0
+        message = (
+            f"Column {truth.name!r} holds -1, 0 and perhaps 1. Name one class with `positive`."
+        )
+        checks = [Check(pl.when(is_minus & (truth.expr == 0).any()).then(True), lambda _: message)]
+        truth = replace(
+            truth, expr=pl.when(is_minus).then(0).otherwise(truth.expr).cast(truth.dtype)
+        )
     scale = scale or Scale((0, 1))
     encoded = encode(truth, scale)
-    return scale, encoded.code, encoded.checks
+    return scale, encoded.code, [*checks, *encoded.checks]
 
 
 def rank_value(

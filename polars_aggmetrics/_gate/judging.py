@@ -19,7 +19,7 @@ from .alarms import alarm_checks
 from .blind_spots import BlindSpots
 from .demands import Check, Demands
 from .findings import Finding
-from .freshness import Calendar
+from .freshness import Calendar, in_days
 from .rules import Rule, Rules, contents_of, naming_the_rule
 from .selecting import Selection
 from .verdicts import verdicts
@@ -139,6 +139,11 @@ class Gate:
         name = repr((selection.where, selection.keys, rule.metric, history, demands.level))
         if name not in self._monitors:
             table = selection.table("both", demands.scores, [self._time])
+            if self.as_of is not None:  # later periods had not begun
+                day = in_days(pl.col(self._time), table.frame.schema[self._time])
+                table = table.changed(
+                    lambda frame: frame.filter((day <= self.as_of).fill_null(True))
+                )
             options = self.costs, self.undefined, history, demands.level, self.seed
             self._monitors[name] = Monitor(table, self._time, rule.metric, *options)
         return self._monitors[name]

@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from scipy import special
+import scipy
 
 from .._counts.scoring.cells import Cells
 from .._counts.scoring.count_sums import Draws
@@ -179,7 +179,7 @@ def _curve_towards_top(replicates: Floats, tail: float) -> Floats:
     """Cumulants whose `Curve.top` is that of the replicates, and no thinner beyond than normal."""
     ends = np.moveaxis(_quantiles(replicates.clip(-1e100, 1e100), tail, 0.5, 1 - tail), -1, 0)
     bottom, middle, top = ends
-    z = -special.ndtri(tail)
+    z = -scipy.special.ndtri(tail)
     skew = (6 / z * ratio(top + bottom - 2 * middle, top - bottom)).clip(0, 1 if z > 1 else 0)
     error = (top - middle) / standard_top(skew, tail)
     return np.array([middle, error**2, skew * error**3])

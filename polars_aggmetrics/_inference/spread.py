@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+import scipy
 
 from .._definitions.arrays import Floats, ratio
 
@@ -42,7 +42,9 @@ class Curve(NamedTuple):
         z = np.where(value == self.mean, np.where(self.variance > 0, 0, -np.inf), z)
         shape = 4 / skew**2
         at = np.maximum(shape + 2 * z / skew, 0)
-        return np.where(skew > 0, special.gammaincc(shape, at), special.gammainc(shape, at))
+        return np.where(
+            skew > 0, scipy.special.gammaincc(shape, at), scipy.special.gammainc(shape, at)
+        )
 
     @property
     def _skew(self) -> Floats:
@@ -55,7 +57,7 @@ def standard_top(skew: Floats, tail: float) -> Floats:
     skew = np.where(abs(skew) > _NO_SKEW, skew, _NO_SKEW)
     shape = 4 / skew**2
     found: Floats = (
-        (special.gammainccinv(shape, np.where(skew > 0, tail, 1 - tail)) - shape) * skew / 2
+        (scipy.special.gammainccinv(shape, np.where(skew > 0, tail, 1 - tail)) - shape) * skew / 2
     )
     return found
 
@@ -140,13 +142,13 @@ class Spread:
 def student_factor(freedom: Floats, level: float) -> Floats:
     """How much wider than the normal interval Student's is."""
     at = (1 + level) / 2
-    factor: Floats = special.stdtrit(np.minimum(freedom, 1e9), at) / special.ndtri(at)
+    factor: Floats = scipy.special.stdtrit(np.minimum(freedom, 1e9), at) / scipy.special.ndtri(at)
     return factor
 
 
 def with_student_tail(p: Floats, freedom: Floats, level: float) -> Floats:
     """A p-value that allowed for Student's t at that level only, now allowing for it everywhere."""
-    t = special.ndtri(np.maximum(p, 1e-300)) * student_factor(freedom, level)
+    t = scipy.special.ndtri(np.maximum(p, 1e-300)) * student_factor(freedom, level)
     return np.where(
-        np.isfinite(freedom), np.maximum(p, special.stdtr(np.minimum(freedom, 1e9), t)), p
+        np.isfinite(freedom), np.maximum(p, scipy.special.stdtr(np.minimum(freedom, 1e9), t)), p
     )

@@ -10,7 +10,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
-from scipy import special
+import scipy
 
 from .._counts.scoring.scorecard import Scorecard
 from .._definitions.arrays import ratio
@@ -35,9 +35,9 @@ def with_low_end_by_class(card: Scorecard, spread: Spread) -> Spread:
     mean, square = kept * first / weight / farthest, kept * second / weight / farthest**2
     size = ratio(mean * (1 - mean), (square - mean**2) / (rows + ADVERSE_ROWS + 1)) - 1
     share = tail / np.bincount(segment)[segment]
-    ends = np.nan_to_num(special.betaincinv(mean * size, (1 - mean) * size, share)) * farthest
+    ends = np.nan_to_num(scipy.special.betaincinv(mean * size, (1 - mean) * size, share)) * farthest
     low = np.zeros(cells.segments)
     np.maximum.at(low, segment, ends)
-    error = (spread.estimate - low) / -special.ndtri(tail)
+    error = (spread.estimate - low) / -scipy.special.ndtri(tail)
     by_class = Curve(spread.estimate, error**2, 0 * error)
     return replace(spread, low=Curve(*np.where(low < spread.ends()[0], by_class, spread.low)))

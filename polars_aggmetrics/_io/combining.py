@@ -78,7 +78,7 @@ def column_names(
     for file in files:
         if file.path not in loose:
             names |= dict.fromkeys(
-                [*TypedFile.open(file, storage_options).schema, *file.partitions]
+                [*TypedFile.open(file, spool.wanted, storage_options).schema, *file.partitions]
             )
         elif file.named or len(loose) == len(files):
             names |= dict.fromkeys([*spool.add(file, storage_options), *file.partitions])
@@ -91,7 +91,11 @@ def _opened(
     """The typed files, and the columns of every file that is read. Text goes into the spool."""
     loose = [file for file in files if file.format in ("text", "a spreadsheet")]
     skipped = {file.path for file in loose}
-    typed = [TypedFile.open(file, storage_options) for file in files if file.path not in skipped]
+    typed = [
+        TypedFile.open(file, spool.wanted, storage_options)
+        for file in files
+        if file.path not in skipped
+    ]
     columns: dict[str, Collection[str]] = {file.path: file.schema for file in typed}
     for file in loose:
         own = spool.add(file, storage_options)

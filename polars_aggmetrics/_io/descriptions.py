@@ -13,8 +13,12 @@ METADATA_KEY = "polars_aggmetrics"
 
 def description_of(path: str, storage_options: StorageOptions = None) -> str | None:
     """The file's description, if it is one of ours."""
+    return metadata_of(path, storage_options).get(METADATA_KEY)
+
+
+def metadata_of(path: str, storage_options: StorageOptions) -> dict[str, str]:
     with naming_the_file(path, "Parquet"):
         if is_url(path):
-            return pl.read_parquet_metadata(path, storage_options=storage_options).get(METADATA_KEY)
+            return pl.read_parquet_metadata(path, storage_options=storage_options)
         with Path(path).open("rb") as file:  # by name, `[` would be read as a glob
-            return pl.read_parquet_metadata(file).get(METADATA_KEY)
+            return pl.read_parquet_metadata(file)

@@ -4,21 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from datetime import UTC, date, datetime, time
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from .._definitions.arguments import check_columns, finite_number, listed, repeated
-from .._definitions.errors import AggMetricsError
+from .._definitions.errors import AggMetricsError, warn
 from .._definitions.wording import brief, nearest, preview
-from .._io.log import is_untyped
 from .display import segment_names
 from .dtypes import common_dtype, is_text
-from .log import Log, as_log, open_source
-from .paths import is_paths
+from .log import as_log, is_log, is_untyped, open_source
 from .sources import Source
 from .text import values
+from .times import with_times
 from .wanted import Role, Wanted
 
 _TIME, _OLD = "_polars_aggmetrics_time", "_polars_aggmetrics_old_"
@@ -34,7 +33,8 @@ def join_truth(
 ) -> pl.LazyFrame:
     """Every prediction once, in its order, with the columns of its truth or with nulls.
 
-    The truths are checked now, and the predictions are read when the result is.
+    The truths are checked now, with a warning if some match no prediction. The predictions' other
+    columns are read when the result is.
 
     Args:
         predictions: Anything that `am.count` takes.
@@ -49,10 +49,43 @@ def join_truth(
         >>> am.join_truth(predictions, truths, on="id", arrived="day").collect().rows()
         [(1, 'low', 'high', 5), (2, 'high', None, None)]
     """
+    joined = truth_joined(predictions, truths, on, arrived, as_of)
+    if "PYTHON" not in joined.predictions.explain(optimized=False):  # which may run only once
+        unmatched, every = joined.unmatched()
+        if unmatched:
+            warn(f"{unmatched:,} of {every:,} labels matched no prediction.")
+    return joined.rows
+
+
+class TruthJoin(NamedTuple):
+    """The joined rows, and the keys of either side in a form in which they compare."""
+
+    rows: pl.LazyFrame
+    predictions: pl.LazyFrame
+    truths: pl.LazyFrame
+
+    def unmatched(self) -> tuple[int, int]:
+        """How many truths no prediction asks for, and how many there are."""
+        with Source(self.predictions).querying():
+            hashed = pl.struct(pl.all()).hash()
+            known = np.sort(self.truths.select(hashed).collect().to_series().to_numpy())
+            seen = np.zeros(len(known), bool)
+            asking = self.predictions.drop_nulls().select(hashed)
+            for batch in asking.collect_batches(chunk_size=2**20) if len(known) else ():
+                asked = np.sort(batch.to_series().to_numpy())
+                places = np.searchsorted(known, asked).clip(max=len(known) - 1)
+                seen[places[known[places] == asked]] = True
+        seen |= seen[np.searchsorted(known, known)]  # a truth that was corrected is there twice
+        return int((~seen).sum()), len(known)
+
+
+def truth_joined(
+    predictions: Any, truths: Any, on: str | Sequence[str], arrived: str | None, as_of: Any
+) -> TruthJoin:
     if as_of is not None and arrived is None:
         raise AggMetricsError("`as_of` needs `arrived`, the column that says when a truth arrived.")
     keys = _as_keys(on)
-    left, right = _rows(predictions, keys), _rows(truths, keys, are_labels=True)
+    left, right = _rows(predictions, keys), _rows(truths, keys, arrived, are_labels=True)
     with Source(right).querying():
         own, theirs = left.collect_schema(), right.collect_schema()
         check_columns([] if arrived is None else [arrived], theirs)
@@ -67,13 +100,13 @@ def join_truth(
         ours, matching = zip(
             *(_comparable(key, own[key], theirs[key]) for key in keys), strict=True
         )
-        right = right.with_columns(matching).drop_nulls(keys)
+        right = every_truth = right.with_columns(matching).drop_nulls(keys)
         if arrived is None:
             _refuse_repeats(right, keys, "truth", " Say which is the latest with `arrived`.")
         else:
             right = _latest(right, keys, arrived, as_of)
     hidden = [f"_polars_aggmetrics_key_{place}" for place in range(len(keys))]
-    return (
+    rows = (
         left.with_columns(key.alias(name) for key, name in zip(ours, hidden, strict=True))
         .join(
             right.select(*keys, *added),
@@ -85,6 +118,7 @@ def join_truth(
         )
         .drop(hidden)
     )
+    return TruthJoin(rows, left.select(ours), every_truth.select(keys))
 
 
 def pair_models(
@@ -119,6 +153,7 @@ def pair_models(
         check_columns([model, *own], columns := rows.collect_schema().names())
         if twice := repeated([*columns, *(f"baseline_{name}" for name in own)]):
             raise AggMetricsError(f"The log already has a column {twice[0]!r}; rename it.")
+        rows = rows.with_columns((pl.selectors.by_name(keys) & pl.selectors.float()).fill_nan(None))
         if str(baseline) == str(candidate):
             raise AggMetricsError(f"`baseline` and `candidate` are both {baseline!r}.")
         name_of_model = pl.col(model).cast(pl.String)
@@ -157,13 +192,18 @@ def _as_keys(on: str | Sequence[str]) -> list[str]:
     return keys
 
 
-def _rows(source: Any, keys: Sequence[str], *, are_labels: bool = False) -> pl.LazyFrame:
+def _rows(
+    source: Any, keys: Sequence[str], time: str | None = None, *, are_labels: bool = False
+) -> pl.LazyFrame:
     ids: Mapping[str, Role] = dict.fromkeys(keys, "id")
-    if not (isinstance(source, Log) or is_paths(source)):
-        return open_source(source, Wanted(ids, {}, frozenset(), everything=True)).frame
+    if not is_log(source):
+        opened = open_source(source, Wanted(ids, {}, frozenset(), everything=True))
+        schema = opened.frame.collect_schema()
+        times = frozenset(name for name in schema if name == time and is_text(schema[name]))
+        return with_times(opened, times, None).frame
     log = as_log(source, None)
     check_columns(keys, log.columns)
-    roles: dict[str, Role] = dict.fromkeys(log.columns, "unknown")
+    roles: dict[str, Role] = {name: "time" if name == time else "unknown" for name in log.columns}
     rows = log.scan({**roles, **ids})
     if are_labels and is_untyped(log):
         text = pl.selectors.string() - pl.selectors.by_name(keys)
@@ -174,19 +214,21 @@ def _rows(source: Any, keys: Sequence[str], *, are_labels: bool = False) -> pl.L
 def _comparable(key: str, ours: pl.DataType, theirs: pl.DataType) -> tuple[pl.Expr, pl.Expr]:
     """The key of either side in one dtype, in which no two different values become equal."""
     column, dtypes = pl.col(key), (ours, theirs)
-    if ours == theirs:
-        return column, column
     has_text, has_float = any(map(is_text, dtypes)), any(each.is_float() for each in dtypes)
     common = common_dtype(dtypes)
-    if common is not None and not (has_float and any(each.is_integer() for each in dtypes)):
-        return column.cast(common), column.cast(common)
+    unit: Any = "ns" if "ns" in (getattr(each, "time_unit", None) for each in dtypes) else "us"
 
     def converted(own: pl.DataType) -> pl.Expr:
+        known = column.fill_nan(None) if own.is_float() else column
+        if own in (pl.Date, pl.Datetime) and isinstance(common, pl.Datetime):
+            return known.cast(pl.Datetime(unit, common.time_zone), strict=False)
+        is_exact = not has_text and not (has_float and any(each.is_integer() for each in dtypes))
+        if common is not None and (is_exact or pl.Null in dtypes):
+            return known.cast(common)
         if all(each.is_numeric() or is_text(each) for each in dtypes):
-            # A column of IDs that once held a null was saved as 1.0, 2.0 and so on.
-            return column.cast(pl.String).str.replace(r"^(-?\d+)\.0+$", "${1}")
+            return known.cast(pl.String) if own.is_integer() else _as_digits(known.cast(pl.String))
         if has_text and any(each in (pl.Date, pl.Datetime) for each in dtypes):
-            return _as_time(column, key, own).alias(key)
+            return _as_time(column, key, own, unit).alias(key)
         raise AggMetricsError(
             f"Column {key!r} is {ours} in the predictions and {theirs} in the truths."
         )
@@ -194,13 +236,28 @@ def _comparable(key: str, ours: pl.DataType, theirs: pl.DataType) -> tuple[pl.Ex
     return converted(ours), converted(theirs)
 
 
-def _as_time(column: pl.Expr, name: str, dtype: pl.DataType) -> pl.Expr:
+def _as_digits(ids: pl.Expr) -> pl.Expr:
+    """IDs that once were floats are saved as 12.0 by pandas, and as 1e+05 by R."""
+    return ids.map_batches(_whole_numbers_as_digits, pl.String, is_elementwise=True)
+
+
+def _whole_numbers_as_digits(ids: pl.Series) -> pl.Series:
+    if not len(odd := ids.str.contains(r"^-?\d+(\.0+|(\.\d+)?[eE]\+\d\d)$").arg_true()):
+        return ids
+    texts = ids[odd].str.replace(r"\.0+$", "")
+    numbers = texts.cast(pl.Float64)
+    is_whole = texts.str.contains("[eE]") & (numbers == numbers.round()) & (numbers.abs() < 2**63)
+    digits = numbers.cast(pl.Int64, strict=False).cast(pl.String).zip_with(is_whole, texts)
+    return ids.clone().scatter(odd, digits)
+
+
+def _as_time(column: pl.Expr, name: str, dtype: pl.DataType, unit: Any = "us") -> pl.Expr:
     """With no zone, in UTC if it had one."""
     if is_text(dtype):
-        return values.times(column.cast(pl.String).str.strip_chars(), name)
+        return values.times(column.cast(pl.String).str.strip_chars(), name, unit)
     if getattr(dtype, "time_zone", None):
         column = column.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-    return column.cast(pl.Datetime("us"))
+    return column.cast(pl.Datetime(unit))
 
 
 def _repeats(rows: pl.LazyFrame, keys: Sequence[str]) -> pl.Expr:

@@ -15,9 +15,9 @@ from .._definitions.errors import AggMetricsError, warn
 from .._definitions.wording import preview
 from .log_files import Format, LogFile
 from .partitions import partitions_of
-from .paths import Paths, StorageOptions, is_paths, is_url, located, naming_the_file
-from .stores import Store, is_bookkeeping, store_of
-from .tables.lakehouse import TableFinder
+from .paths import Paths, StorageOptions, is_paths, is_url, located, naming_the_file, suffix_of
+from .stores import Store, fits, is_bookkeeping, store_of
+from .tables.lakehouse import TableFinder, refuse_iceberg_data
 
 _FORMATS: dict[str, Format] = {
     **dict.fromkeys((".parquet", ".pq", ".parq"), "Parquet"),
@@ -28,7 +28,7 @@ _FORMATS: dict[str, Format] = {
 _OFTEN_NOTES = (".txt", ".json", ".xlsx", ".xlsm", ".xls", ".ods")
 """Beside other logs these are as often notes or copies, so they are read only if named."""
 _NEVER_DATA = re.compile(
-    r"(readme|licen[cs]e|~\$).*|.*\.(md|rst|html|pdf|png|jpe?g|svg|toml|ya?ml|xml|py|ipynb|crc)",
+    r"(readme|licen[cs]e|~\$).*|.*_\$folder\$|.*\.(md|rst|html|pdf|png|jpe?g|svg|toml|ya?ml|xml|py|ipynb|crc)",
     re.IGNORECASE,
 )
 _WILDCARD = re.compile(r"[*?\[]")
@@ -61,12 +61,25 @@ def list_files(paths: Paths, storage_options: StorageOptions, skip: Paths = ()) 
     if left_out := [path for path in dict.fromkeys(doubtful) if _identity(path) not in files]:
         warn(f"Left out {preview(left_out, 5)}. If they are part of the log, name them too.")
         skipped |= dict.fromkeys(left_out, "may not be part of the log")
+    refuse_iceberg_data(files.values(), storage_options)
     return Listing(list(files.values()), skipped)
+
+
+def would_list(given: str, path: str) -> bool:
+    """Whether a file at `path` would be read with a folder or glob on disk."""
+    wanted, target = (Path(each).resolve().as_posix() for each in (given, path))
+    folders = [each.as_posix() for each in Path(target).parents]
+    if _NEVER_DATA.fullmatch(Path(target).name) or is_url(given):
+        return False
+    if wanted in folders:
+        below = target.removeprefix(wanted).split("/")
+        return not any(map(is_bookkeeping, below))
+    return not Path(given).exists() and any(fits(each, wanted) for each in [target, *folders])
 
 
 def format_of(path: str) -> Format:
     """By the suffix or, where that says nothing, by the first bytes."""
-    if known := _FORMATS.get(_suffix(path)):
+    if known := _FORMATS.get(suffix_of(path)):
         return known
     if is_url(path):
         return "Parquet"
@@ -75,10 +88,6 @@ def format_of(path: str) -> Format:
     if start.startswith(b"PAR1"):
         return "Parquet"
     return "Arrow IPC" if start.startswith((b"ARROW1", b"\xff\xff\xff\xff")) else "text"
-
-
-def _suffix(path: str) -> str:
-    return Path(path).suffix.lower()
 
 
 def _identity(path: str) -> str:
@@ -124,7 +133,7 @@ class _Search:
         root = (start + "/".join(fixed)).rstrip("/")
         matches = self.store.matches(glob.escape(start) + given)
         if is_url(root):  # which has no folders that could match
-            inside = self.store.matches(f"{given}/**/*") if not _suffix(given) else []
+            inside = self.store.matches(f"{given}/**/*") if not suffix_of(given) else []
             depth = given.count("/") + 1
             folders = {"/".join(path.split("/")[:depth]) for path in inside}
         else:
@@ -146,7 +155,7 @@ class _Search:
             table = self.tables.around(path)
             path = table[0] if table else path
             parts = path.removeprefix(root).split("/")[1:] if path.startswith(root) else []
-            partitions, suffix = partitions_of([*own, *parts[:-1]]), _suffix(path)
+            partitions, suffix = partitions_of([*own, *parts[:-1]]), suffix_of(path)
             if any(is_bookkeeping(part) and part not in spelled_out for part in parts):
                 self.skipped[path] = "hidden or bookkeeping"
             elif table:

@@ -26,8 +26,10 @@ from .listing import list_files
 from .memory import open_in_memory
 from .paths import Paths, StorageOptions, is_paths, located, naming_the_file
 from .sources import Source
+from .tables.lakehouse import is_catalogued
 from .text.decoding import TextOptions
 from .text.spool import Spool
+from .times import check_time_format, with_times
 from .wanted import Wanted
 
 _SCANNED: list[Log] = []
@@ -41,6 +43,9 @@ class Log:
         source: A file, folder, glob or URL, `"-"` for standard input, or a list of those.
         decimal: The decimal mark of text files, `"."` or `","`, if they leave it open.
         encoding: The encoding of text files. Left out, it is detected.
+        time_format: How times are written, where that cannot be told: a strftime pattern, `"unix"`
+            or `"unix_ms"`. It is for the columns that `am.period`, `time` or `arrived` read.
+        sheet: The sheet of a workbook that has several tables.
         skip: Files to leave out of a folder or glob, such as a cost file that lies there.
         storage_options: Passed to Polars, for cloud URLs.
         verbose: Print each of the `notes` to stderr as it is made.
@@ -64,11 +69,14 @@ class Log:
         *,
         decimal: Literal[".", ","] | None = None,
         encoding: str | None = None,
+        time_format: str | None = None,
+        sheet: str | None = None,
         skip: Paths = (),
         storage_options: StorageOptions = None,
         verbose: bool = False,
     ) -> None:
-        self._text = TextOptions(decimal, encoding)
+        check_time_format(time_format)
+        self._text, self._time_format = TextOptions(decimal, encoding, sheet), time_format
         self._storage_options, self._verbose = storage_options, verbose
         self._notes: list[str] = []
         if is_paths(source):
@@ -109,8 +117,8 @@ class Log:
 
         Args:
             columns: The columns to read, each with what its text is taken for: `"label"`,
-                `"label set"`, `"number"`, `"key"`, `"id"` or `"unknown"`. Left out, all are read,
-                as `"unknown"`.
+                `"label set"`, `"number"`, `"key"`, `"id"`, `"time"` or `"unknown"`. Left out, all
+                are read, as `"unknown"`.
             labels: What the text of a label may spell.
         """
         roles = dict.fromkeys(self.columns, "unknown") if columns is None else columns
@@ -147,7 +155,16 @@ class Log:
         return str(copy)
 
 
-def as_log(source: Log | Paths, storage_options: StorageOptions) -> Log:
+def is_log(source: object) -> bool:
+    return isinstance(source, Log) or is_paths(source) or is_catalogued(source)
+
+
+def as_log(source: Any, storage_options: StorageOptions) -> Log:
+    if is_catalogued(source):
+        properties = {key: value for key, value in source.io.properties.items() if "." in key}
+        return Log(
+            source.metadata_location, storage_options=properties | (storage_options or {}) or None
+        )
     if not isinstance(source, Log):
         return Log(source, storage_options=storage_options)
     if storage_options is not None:
@@ -170,11 +187,21 @@ def parquet_files(log: Log) -> tuple[list[str], StorageOptions]:
 
 def open_source(source: Any, wanted: Wanted, storage_options: StorageOptions = None) -> Source:
     """Open anything that `am.count` takes."""
-    if isinstance(source, Log) or is_paths(source):
+    given = None
+    if is_log(source):
         log = as_log(source, storage_options)
+        if (given := log._time_format) is not None:  # nothing else may take such text for a date
+            loose = set(wanted.having("any", "unknown")) & wanted.times
+            wanted = replace(wanted, roles={**wanted.roles, **dict.fromkeys(loose, "id")})
         spool = Spool(wanted, log._text, lambda: log._scratch, log._note)
-        return replace(open_files(log._files, wanted, spool, log._storage_options), note=log._note)
-    opened = open_in_memory(source, wanted)
+        opened = replace(
+            open_files(log._files, wanted, spool, log._storage_options), note=log._note
+        )
+    else:
+        opened = open_in_memory(source, wanted)
+        with opened.querying():
+            if fields := wanted.fields(opened.frame.collect_schema()):
+                opened = replace(opened, frame=opened.frame.with_columns(**fields))
+            wanted.among(opened.frame.collect_schema())
     with opened.querying():
-        wanted.among(opened.frame.collect_schema())
-    return opened
+        return with_times(opened, wanted.times, given)

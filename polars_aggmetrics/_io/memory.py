@@ -29,7 +29,7 @@ def open_in_memory(source: Any, wanted: Wanted) -> Source:
         if pandas and isinstance(source, pandas.DataFrame):
             index = [name for name in source.index.names if name and name not in source.columns]
             flat = (source.reset_index(index) if index else source).rename(columns=str)
-            table = pa.Table.from_pandas(flat[wanted.among(list(flat))], preserve_index=False)
+            table = pa.Table.from_pandas(flat[wanted.holders(list(flat))], preserve_index=False)
         elif hasattr(source, "__arrow_c_stream__"):
             table = pa.table(source)
         else:
@@ -37,7 +37,7 @@ def open_in_memory(source: Any, wanted: Wanted) -> Source:
                 "`source` must be a Polars, pandas or Arrow table, or a path, folder or glob, got "
                 f"{type(source).__name__}."
             )
-        return _from_arrow(table.select(wanted.among(table.column_names)))
+        return _from_arrow(table.select(wanted.holders(table.column_names)))
     except pa.ArrowException as error:
         raise AggMetricsError(f"The data could not be read: {error}") from error
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeAlias
+from urllib.parse import urlsplit
 
 import polars as pl
 
@@ -59,3 +60,13 @@ def _lacks_its_footer(path: str) -> bool:
         file.seek(-4, os.SEEK_END)
         return start == b"PAR1" != file.read()
     return False
+
+
+def suffix_of(path: str) -> str:
+    """In lower case, without the query of a signed URL or a compression after the format."""
+    name = urlsplit(path).path if path.startswith(("http://", "https://")) else path
+    name = name.rpartition("/")[2].lower()
+    if inner := re.search(r"(\.(parquet|pq|parq))\.(gz|gzip|snappy|zstd?|br|brotli|lz4)$", name):
+        return inner[1]
+    inner = re.search(r"(\.(csv|tsv|jsonl|ndjson))\.(gz|gzip)$", name)
+    return inner[1] if inner else Path(name).suffix

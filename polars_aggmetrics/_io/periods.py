@@ -10,6 +10,7 @@ import polars as pl
 from .._definitions.errors import AggMetricsError
 from .._expressions.planning import by_dtype
 from .text import values
+from .wanted import TIME_MARK
 
 
 def period(column: str, every: str | int | None = None) -> pl.Expr:
@@ -25,7 +26,10 @@ def period(column: str, every: str | int | None = None) -> pl.Expr:
         >>> days.select(am.period("day", "1w")).to_series().to_list()
         [datetime.date(2026, 1, 5), datetime.date(2026, 1, 12)]
     """
-    return by_dtype(column, partial(_period, column, None if every is None else str(every)))
+    length = None if every is None else str(every)
+    is_in_steps = length is not None and length.rstrip("i").isdigit()
+    time = pl.col(column) if is_in_steps else pl.col(column).alias(TIME_MARK)
+    return by_dtype(time, partial(_period, column, length)).alias(column)
 
 
 def _period(name: str, every: str | None, dtype: pl.DataType) -> pl.Expr:
@@ -35,7 +39,8 @@ def _period(name: str, every: str | None, dtype: pl.DataType) -> pl.Expr:
     if dtype.is_integer():
         if not steps:
             raise AggMetricsError(
-                f"Column {name!r} holds integers, so `every` must be a whole number."
+                f"Column {name!r} holds integers, so `every` must be a whole number. If they are "
+                "Unix times or dates such as 20260131, say so with `time_format`."
             )
         return time // int(steps[1]) * int(steps[1])
     if dtype == pl.String:

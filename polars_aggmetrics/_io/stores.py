@@ -3,16 +3,32 @@
 from __future__ import annotations
 
 import glob
+import os
 import re
+import shutil
 from contextlib import suppress
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from itertools import takewhile
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import polars as pl
 
 from .._definitions.errors import AggMetricsError
 from .paths import StorageOptions, is_url, naming_the_file
+
+_S3_OPTIONS = {
+    "access_key_id": "access_key",
+    "secret_access_key": "secret_key",
+    "skip_signature": "anonymous",
+    **dict.fromkeys(("session_token", "token"), "session_token"),
+    **dict.fromkeys(("default_region", "region"), "region"),
+    **dict.fromkeys(("endpoint", "endpoint_url"), "endpoint_override"),
+}
+"""Polars' storage options and the environment's, by Arrow's names for them."""
+_NO_MATTER = ("allow_http", "max_retries")
 
 
 class Store(Protocol):
@@ -28,9 +44,28 @@ class Store(Protocol):
     def names_in(self, folder: str, child: str) -> list[str]:
         """The names of the files in `folder/child`."""
 
+    def download(self, path: str, copy: Path) -> None:
+        """Save a file's bytes, for the readers that take only local ones."""
+
 
 def store_of(path: str, storage_options: StorageOptions) -> Store:
-    return _ObjectStore(storage_options) if is_url(path) else _Disk()
+    if not is_url(path):
+        return _Disk()
+    options = {key.lower().removeprefix("aws_"): v for key, v in (storage_options or {}).items()}
+    if path.startswith(("s3://", "s3a://")) and options.keys() <= {*_S3_OPTIONS, *_NO_MATTER}:
+        return _S3(storage_options, "/".join(path.split("/")[:3]), tuple(options.items()))
+    return _ObjectStore(storage_options)
+
+
+def fits(path: str, pattern: str) -> bool:
+    """As a glob does: a wildcard stays within a name, and `**` stands for any folders."""
+    (name, _, rest), (wanted, _, wanted_rest) = path.partition("/"), pattern.partition("/")
+    if wanted == "**":
+        return not wanted_rest or fits(path, wanted_rest) or bool(rest and fits(rest, pattern))
+    is_last = not rest and not wanted_rest
+    return fnmatchcase(name, wanted) and (
+        is_last or bool(rest and wanted_rest and fits(rest, wanted_rest))
+    )
 
 
 def is_bookkeeping(name: str) -> bool:
@@ -64,7 +99,10 @@ class _Disk:
         return [Path(path).as_posix() for path in glob.glob(pattern, recursive=True)]  # noqa: PTH207
 
     def names_in(self, folder: str, child: str) -> list[str]:
-        return [entry.name for entry in Path(folder or "/", child).glob("*")]
+        return [entry.name for entry in Path(f"{folder}/", child).glob("*")]  # "C:" is no root
+
+    def download(self, path: str, copy: Path) -> None:
+        shutil.copyfile(path, copy)
 
 
 @dataclass(frozen=True)
@@ -94,6 +132,17 @@ class _ObjectStore:
                 return [path.rpartition("/")[2] for path in self.matches(f"{folder}/{child}/*")]
         return []
 
+    def download(self, path: str, copy: Path) -> None:
+        """Of a store other than the web or S3, Polars can fetch only lines of UTF-8."""
+        with naming_the_file(path, "a file"):
+            if path.startswith(("http://", "https://")):
+                from urllib.request import urlretrieve
+
+                urlretrieve(path, copy)
+            else:
+                lines = pl.scan_lines(path, glob=False, storage_options=self.storage_options)
+                lines.sink_csv(copy, include_header=False, quote_style="never")
+
     def _scanned_paths(self, pattern: str) -> pl.LazyFrame:
         """A scan of no columns names its files too, provided that all are readable Parquet."""
         scan = pl.scan_parquet(
@@ -105,3 +154,78 @@ class _ObjectStore:
             storage_options=self.storage_options,
         )
         return scan.select("file").unique()
+
+
+@dataclass(frozen=True)
+class _S3(_ObjectStore):
+    """Through Arrow, as Polars' listing hides empty objects and reads `[` in a key as a glob."""
+
+    bucket: str
+    options: tuple[tuple[str, Any], ...]
+
+    def is_file(self, path: str) -> bool:
+        with suppress(OSError):  # the listing that follows will tell
+            return bool(self._files.get_file_info(_key(path)).is_file)
+        return False
+
+    def below(self, folder: str) -> list[str]:
+        return self._listed(folder, recursive=True)
+
+    def matches(self, pattern: str) -> list[str]:
+        fixed = "/".join(takewhile(lambda part: not re.search(r"[*?\[]", part), pattern.split("/")))
+        return [path for path in self.below(fixed) if fits(_key(path), _key(pattern))]
+
+    def names_in(self, folder: str, child: str) -> list[str]:
+        with suppress(AggMetricsError):
+            found = self._listed(f"{folder}/{child}", recursive=False)
+            return [path.rpartition("/")[2] for path in found]
+        return []
+
+    def download(self, path: str, copy: Path) -> None:
+        with naming_the_file(path, "a file"), copy.open("wb") as out:
+            shutil.copyfileobj(
+                self._files.open_input_stream(_key(path), compression=None), out, 2**23
+            )
+
+    def _listed(self, folder: str, *, recursive: bool) -> list[str]:
+        from pyarrow.fs import FileSelector
+
+        with naming_the_file(folder, "a location"):
+            found = self._files.get_file_info(FileSelector(_key(folder), True, recursive))
+        scheme = self.bucket.partition("://")[0]
+        return [f"{scheme}://{each.path}" for each in found if each.is_file]
+
+    @property
+    def _files(self) -> Any:
+        of_the_process = {
+            name.lower().removeprefix("aws_"): v
+            for name, v in os.environ.items()
+            if name.startswith("AWS_")
+        }
+        given = {
+            _S3_OPTIONS[key]: value
+            for key, value in [*of_the_process.items(), *self.options]
+            if key in _S3_OPTIONS
+        }
+        return _connected(_key(self.bucket), tuple(given.items()))
+
+
+@lru_cache(8)
+def _connected(bucket: str, options: tuple[tuple[str, Any], ...]) -> Any:
+    from pyarrow import fs
+
+    given = dict(options)
+    given["anonymous"] = str(given.get("anonymous")).lower() == "true"
+    if given["anonymous"]:
+        given = {
+            key: given[key] for key in given.keys() & {"anonymous", "region", "endpoint_override"}
+        }
+    if "region" not in given:
+        given["region"] = (
+            "us-east-1" if "endpoint_override" in given else fs.resolve_s3_region(bucket)
+        )
+    return fs.S3FileSystem(**given)
+
+
+def _key(url: str) -> str:
+    return url.partition("://")[2]

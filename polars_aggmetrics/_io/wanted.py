@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias, get_args
 
@@ -13,9 +13,27 @@ from .._definitions.errors import AggMetricsError
 from .._definitions.labels import Scale
 from .._definitions.wording import nearest, preview
 
-Role: TypeAlias = Literal["label", "label set", "number", "key", "id", "any", "unknown"]
+Role: TypeAlias = Literal[
+    "label",
+    "label set",
+    "number",
+    "key",
+    "id",
+    "time",
+    "any",
+    "unknown",
+    "kept",
+    "text",
+    "number and text",
+]
 """An ID is kept as written. What is unknown is typed like `"any"`, unless that would change a code
-such as `007`."""
+such as `007`. What is kept is typed only where that loses nothing, and text never is."""
+AS_SHOWN: tuple[Role, ...] = ("key", "kept", "text")
+NUMBERS: tuple[Role, ...] = ("number", "number and text")
+NUMBER, TEXT = "_number", "_text"
+"""The fields of a column that is read both ways."""
+TIME_MARK = "_polars_aggmetrics_time"
+"""`am.period` reads its column under this alias, by which a query's times are known."""
 
 
 @dataclass(frozen=True)
@@ -27,12 +45,14 @@ class Wanted:
         spellings: For a column of labels, those that its text may spell, if they are known.
         optional: The columns that a file may lack, in which case they are null there.
         everything: Whether a selector may pick columns that are not named.
+        times: The columns that hold times.
     """
 
     roles: Mapping[str, Role]
     spellings: Mapping[str, Scale | None]
     optional: frozenset[str]
     everything: bool
+    times: frozenset[str] = frozenset()
 
     @classmethod
     def of(
@@ -64,7 +84,8 @@ class Wanted:
         roles |= dict.fromkeys(spellings, "label set" if label_sets else "label")
         optional = frozenset(_names(keys)) - set(_names(needed))
         selects = any(expr.meta.has_multiple_outputs() for expr in [*needed, *keys])
-        return cls(roles, spellings, optional, selects)
+        times = frozenset(_names(time for key in keys for time in _times_in(key)))
+        return cls(roles, spellings, optional, selects, times)
 
     @classmethod
     def named(cls, roles: Mapping[str, Any], scale: Scale | None) -> Wanted:
@@ -72,11 +93,35 @@ class Wanted:
         for role in roles.values():
             one_of("columns", role, get_args(Role))
         spellings = {name: scale for name, role in roles.items() if role.startswith("label")}
-        optional = {name for name, role in roles.items() if role != "number"} - set(spellings)
-        return cls(roles, spellings, frozenset(optional), False)
+        optional = {name for name, role in roles.items() if role not in NUMBERS} - set(spellings)
+        times = frozenset(name for name, role in roles.items() if role == "time")
+        read_as = {**roles, **dict.fromkeys(times, "unknown")}
+        return cls(read_as, spellings, frozenset(optional), False, times)
 
     def having(self, *roles: Role) -> list[str]:
         return [name for name, role in self.roles.items() if role in roles]
+
+    def fields(self, schema: Mapping[str, pl.DataType]) -> dict[str, pl.Expr]:
+        """The wanted names such as `out.answer` that are no column, but a field within one."""
+        found = {}
+        for name in self.roles:
+            expr, rest, within = None, name, schema
+            while name not in schema and (
+                part := rest if rest in within else root_of(rest, within)
+            ):
+                expr = pl.col(part) if expr is None else expr.struct.field(part)
+                if part == rest:
+                    found[name] = expr.alias(name)
+                    break
+                dtype, rest = within[part], rest.removeprefix(f"{part}.")
+                within = pl.Schema(dtype.to_schema()) if isinstance(dtype, pl.Struct) else {}
+        return found
+
+    def holders(self, names: Collection[str]) -> list[str]:
+        """Like `among`, with the columns in which a wanted field may lie."""
+        roots = {name: root_of(name, names) or name for name in self.roles if name not in names}
+        check_columns([roots.get(name, name) for name in self.roles], names)
+        return [n for n in names if self.everything or n in self.roles or n in roots.values()]
 
     def among(self, names: Collection[str]) -> list[str]:
         """Those of a source's columns that the query needs. Each named one must be there."""
@@ -89,6 +134,17 @@ class Wanted:
                 f"{path!r} has no column {missing[0]!r}.{nearest(missing[0], names)} Its columns "
                 f"are {preview(names)}."
             )
+
+
+def root_of(name: str, names: Collection[str]) -> str | None:
+    """The longest of the names that `name` continues with a dot."""
+    return max((each for each in names if name.startswith(f"{each}.")), key=len, default=None)
+
+
+def _times_in(expr: pl.Expr) -> Iterator[pl.Expr]:
+    if TIME_MARK in str(expr):
+        is_it = expr.meta.undo_aliases().meta.is_column()
+        yield from [expr] if is_it else (time for x in expr.meta.pop() for time in _times_in(x))
 
 
 def _is_plain(expr: pl.Expr) -> bool:

@@ -14,7 +14,9 @@ import polars as pl
 import polars_aggmetrics as am
 
 from .._api.views import Finding, Gate, Question, Request, Views, open_views, stored_views
+from .._definitions.arguments import repeated
 from .._definitions.errors import AggMetricsError, warn
+from .._io.log import as_log, is_log
 from .._io.paths import is_paths, located
 from .._io.spelling import alike_spellings, check_spelling, spelled_labels
 from .joined import Joined
@@ -53,6 +55,11 @@ class Job:
                 "Give either `baseline` or `reference`.",
             ),
             (s.cluster and s.independent, "Give either `cluster` or `independent`."),
+            (
+                repeated(Path(located(x)).resolve() for x in (s.output, s.junit, s.sql) if x),
+                "`output` and the other file to write are the same; name two.",
+            ),
+            (s.dialect and not s.sql, "`dialect` needs `sql`."),
             (s.policy and s.decide, "Give either `policy` or `decide`."),
             (s.ci is not None and not 0 < s.ci < 1, f"`ci` must lie between 0 and 1, got {s.ci}."),
             (s.inputs is None, "Name the logs to read: files, folders or globs."),
@@ -90,17 +97,24 @@ class Job:
     def _opened(self, source: Any, apart: Any = None) -> Any:
         s = self.settings
         if not is_paths(source):
+            if is_log(source):
+                return as_log(source, None)
+            if unusable := s.given("time_format", "sheet"):
+                raise AggMetricsError(
+                    f"`{next(iter(unusable))}` is for files, and this is a table."
+                )
             return source
         beside = [each for each in (s.costs, s.policy) if _is_path(each)]
         beside += apart.files if isinstance(apart, am.Log) else ()
-        log = am.Log(source, skip=beside, **s.given("decimal", "encoding", "verbose"))
+        options = s.given("decimal", "encoding", "time_format", "sheet", "verbose")
+        log = am.Log(source, skip=beside, **options)
         read = [
             Path(located(path))
             for path in (*log.files, *beside, s.rules, s.config)
             if _is_path(path)
         ]
-        for target in filter(None, (s.output, s.junit)):
-            place = Path(located(target))
+        for target in filter(None, (s.output, s.junit, s.sql)):
+            place = Path(located(target)).resolve()
             if place.is_file() and any(path.exists() and place.samefile(path) for path in read):
                 raise AggMetricsError(f"{os.fspath(target)!r} is an input; write to another file.")
         return log
@@ -122,7 +136,7 @@ class Job:
             [*self.keys, *(self.rules.keys if self.rules else ()), *filter(None, [s.model_column])],
             "key",
         )
-        kinds |= dict.fromkeys(filter(None, [s.time]), "unknown")
+        kinds |= dict.fromkeys(filter(None, [s.time]), "time")
         kinds |= dict.fromkeys(filter(None, [s.weight, s.stake, s.count]), "number")
         labels, own = self.labels, self.models.kinds
         if isinstance(self.costs, am.CostMatrix):

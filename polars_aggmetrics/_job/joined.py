@@ -15,11 +15,14 @@ import polars as pl
 import polars_aggmetrics as am
 
 from .._definitions.errors import AggMetricsError, warn
-from .._definitions.wording import first_line, nearest, preview
+from .._definitions.wording import first_line, preview
+from .._io.joining import truth_joined
+from .._io.log import open_source
 from .._io.paths import READ_ERRORS
+from .._io.text.headers import plain
+from .._io.wanted import Wanted, root_of
 from .settings import Settings
 
-_MARK = "_polars_aggmetrics_mark"
 _EPOCH = date(1970, 1, 1)
 
 
@@ -27,18 +30,24 @@ def scanned(source: Any, kinds: Mapping[str, Any], labels: Sequence[Any] | None)
     """Those columns of a log or of a Polars frame."""
     if isinstance(source, am.Log):
         return source.scan(kinds, labels=labels)
-    names = columns_of(source)
-    if missing := [name for name in kinds if name not in names]:
-        raise AggMetricsError(f"There is no column {missing[0]!r}.{nearest(missing[0], names)}")
-    return _lazy(source).select(*kinds)
+    wanted = Wanted(
+        kinds, {}, frozenset(), False, frozenset(k for k in kinds if kinds[k] == "time")
+    )
+    return open_source(source, wanted).frame.select(*kinds)
 
 
 def columns_of(source: Any) -> Sequence[str]:
-    return source.columns if isinstance(source, am.Log) else _lazy(source).collect_schema().names()
+    if isinstance(source, am.Log):
+        return source.columns
+    return (
+        (source if isinstance(source, pl.LazyFrame) else pl.DataFrame(source))
+        .collect_schema()
+        .names()
+    )
 
 
-def _lazy(table: Any) -> pl.LazyFrame:
-    return table if isinstance(table, pl.LazyFrame) else pl.DataFrame(table).lazy()
+def _has(columns: Sequence[str], name: str) -> bool:
+    return plain(name) in map(plain, columns) or root_of(name, columns) is not None
 
 
 def candidate_in(rows: pl.LazyFrame, s: Settings) -> str:
@@ -62,7 +71,7 @@ class Joined:
     Attributes:
         path: That file.
         candidate: The name of the model that is scored, if the log names models.
-        note: How many truths matched nothing, if they came apart.
+        unmatched, note: How many truths matched nothing, if they came apart, and that in words.
     """
 
     def __init__(
@@ -80,11 +89,14 @@ class Joined:
         self.path = Path(folder) / "rows.parquet"
         self.candidate: str | None = None
         self.note: str | None = None
+        self.unmatched = 0
         ids, theirs = dict.fromkeys(self._on, "id"), {}
         if truths is not None:
-            only_there = set(columns_of(truths)) - set(columns_of(predictions))
+            here, there = columns_of(predictions), columns_of(truths)
             theirs = {
-                name: kind for name, kind in kinds.items() if name == s.truth or name in only_there
+                name: kind
+                for name, kind in kinds.items()
+                if name == s.truth or (_has(there, name) and not _has(here, name))
             }
         ours = {name: kind for name, kind in kinds.items() if name not in theirs}
         try:
@@ -92,12 +104,17 @@ class Joined:
             if s.model_column:
                 rows = self._of_models(rows, outputs)
             if truths is not None:
-                arrival = {s.arrived: "unknown"} if s.arrived else {}
+                arrival = {s.arrived: "time"} if s.arrived else {}
                 known = scanned(truths, arrival | theirs | ids, labels)
-                rows = am.join_truth(rows, known, on=self._on, **s.given("arrived", "as_of"))
+                join = truth_joined(rows, known, self._on, s.arrived, s.as_of)
+                rows = join.rows
             rows.sink_parquet(self.path, compression="lz4")
             if truths is not None:
-                self.note = self._matches(every_row, known)
+                asked = truth_joined(
+                    every_row.select(self._on), known.select(self._on).head(0), self._on, None, None
+                )
+                self.unmatched, every = join._replace(predictions=asked.predictions).unmatched()
+                self.note = f"{self.unmatched:,} of {every:,} labels matched no prediction."
                 self._warn_of_repeats([name for name in s.by or () if name in ours])
         except READ_ERRORS as error:
             raise AggMetricsError(f"The logs could not be joined: {first_line(error)}") from error
@@ -142,14 +159,6 @@ class Joined:
                 f"The two models' rows differ in {s.truth!r} for {differing.row(0, named=True)}."
             )
         return paired.with_columns(truth.fill_null(other))
-
-    def _matches(self, predictions: pl.LazyFrame, truths: pl.LazyFrame) -> str:
-        requests = (
-            predictions.select(self._on).unique().collect().with_columns(pl.lit(True).alias(_MARK))
-        )
-        found = am.join_truth(truths.select(self._on), requests, on=self._on)
-        unmatched, every = found.select(pl.col(_MARK).null_count(), pl.len()).collect().row(0)
-        return f"{unmatched:,} of {every:,} labels matched no prediction."
 
     def _warn_of_repeats(self, keys: Sequence[str]) -> None:
         rows = pl.scan_parquet(self.path, glob=False)

@@ -55,7 +55,8 @@ class Models:
     @property
     def outputs(self) -> list[str]:
         """The candidate's columns."""
-        return list(dict.fromkeys([*filter(None, [self.settings.pred]), *self.score_columns]))
+        s = self.settings
+        return list(dict.fromkeys([*filter(None, [s.pred, s.confidence]), *self.score_columns]))
 
     @property
     def kinds(self) -> dict[str, str]:
@@ -65,6 +66,7 @@ class Models:
         own = "number" if self._pred_holds_scores or s.threshold is not None else label
         baseline = "number" if self._baseline_holds_scores else label
         kinds = {s.truth: label, s.pred: own, None if s.model_column else s.baseline: baseline}
+        kinds[s.confidence] = "number"
         return {name: kind for name, kind in kinds.items() if name} | dict.fromkeys(
             self.score_columns, "number"
         )
@@ -72,7 +74,9 @@ class Models:
     @property
     def _pred_holds_scores(self) -> bool:
         s = self.settings
-        return bool(self.needs and s.baseline and not (self.scores or s.model_column))
+        return bool(
+            self.needs and s.baseline and not (self.scores or s.confidence or s.model_column)
+        )
 
     @property
     def _baseline_holds_scores(self) -> bool:
@@ -89,7 +93,7 @@ class Models:
     def keywords(self, keep_scores: bool) -> dict[str, Any]:
         """Those of `am.count`, with bins only if they are needed."""
         s = self.settings
-        columns = s.given("pred", "decide") | self.scores
+        columns = s.given("pred", "decide", "confidence") | self.scores
         if self._pred_holds_scores:
             columns["proba" if "probabilities" in self.needs else "score"] = columns.pop(
                 "pred", None

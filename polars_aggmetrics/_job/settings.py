@@ -47,6 +47,7 @@ class Settings:
         list[str] | None, _column("Probabilities: one list column, or repeat it for each label.")
     ] = None
     score: Annotated[str | None, _column("One number that rises with the grade.")] = None
+    confidence: Annotated[str | None, _column("The probability of the predicted label.")] = None
     bins: Annotated[
         int | None, _option("Columns", "The most bins per histogram of scores; 0 for none.")
     ] = None
@@ -82,6 +83,10 @@ class Settings:
     encoding: Annotated[
         str | None, _option("Columns", "The encoding of text files. Default: detected.")
     ] = None
+    time_format: Annotated[
+        str | None, _option("Columns", "How times are written: unix, unix_ms, or as %d/%m/%Y.")
+    ] = None
+    sheet: Annotated[str | None, _option("Columns", "The sheet to read of a workbook.")] = None
     truth_from: Annotated[
         list[str] | None,
         _option("Joining", "Logs that hold the truth, apart. Repeatable.", metavar="PATH"),
@@ -136,6 +141,10 @@ class Settings:
     folds: Annotated[
         int | None, _option("Policy", "The parts that are held out in turn. Default 5.")
     ] = None
+    sql: Annotated[
+        str | None, _option("Policy", "Also write the policy as an SQL expression.", metavar="FILE")
+    ] = None
+    dialect: Annotated[str | None, _option("Policy", "duckdb, sqlite or postgresql.")] = None
     metric: Annotated[list[str] | None, _option("Analysis", "A metric name. Repeatable.")] = None
     undefined: Annotated[
         str | None, _option("Analysis", "For parts that are 0/0: exclude, zero, one or null.")
@@ -165,7 +174,9 @@ class Settings:
     rules: Annotated[
         str | None, _option("Analysis", "The gate's rules, in TOML.", metavar="FILE")
     ] = None
-    format: Annotated[str | None, _option("Output", "table, csv, json or parquet.")] = None
+    format: Annotated[
+        str | None, _option("Output", "table, csv, tsv, json, jsonl, parquet or arrow.")
+    ] = None
     output: Annotated[
         str | None,
         _option("Output", "Write here, not to stdout.", "--output", "-o", metavar="FILE"),
@@ -194,7 +205,7 @@ class Settings:
 
 ANNOTATIONS = get_type_hints(Settings, include_extras=True)
 _OTHER_NAMES = {"metrics": "metric", "rule": "inline_rules"}
-_PATHS = ("inputs", "reference", "costs", "rules", "output", "junit", "truth_from", "policy")
+_PATHS = ("inputs", "reference", "costs", "rules", "output", "junit", "truth_from", "policy", "sql")
 _REPEATABLE = [name for name, hint in get_type_hints(Settings).items() if hint == list[str] | None]
 _DISPLACES = {
     "costs": ("over", "under"),

@@ -10,7 +10,7 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize
+import scipy
 
 from .._counts.scoring.scorecard import BATCH
 from .._definitions.arrays import Floats, Ints, Mask
@@ -119,7 +119,7 @@ def _line(
         return np.array([0.0, 1.0]), np.array([0.0, 1.0])
     finite = scores[np.isfinite(scores)]
     scores = scores.clip(finite.min(), finite.max()) if len(finite) else np.zeros(len(scores))
-    firsts = optimize.isotonic_regression(yes / weight, weights=weight).blocks[:-1]
+    firsts = scipy.optimize.isotonic_regression(yes / weight, weights=weight).blocks[:-1]
     firsts = firsts[:: len(firsts) // _MOST_LEVELS + 1]
     total, happened, moment = (
         np.add.reduceat(each, firsts) for each in (weight, yes, weight * scores)
@@ -127,7 +127,7 @@ def _line(
     centre = moment / total
     # One pseudo-row per level keeps a few rows from making anything certain.
     expected = happened.sum() / total.sum() if raw else centre
-    chance = optimize.isotonic_regression(
+    chance = scipy.optimize.isotonic_regression(
         (happened + row_weight * expected) / (total + row_weight), weights=total
     ).x
     spans = scores[firsts], centre, scores[np.append(firsts[1:], len(scores)) - 1]

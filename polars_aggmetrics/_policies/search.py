@@ -57,7 +57,8 @@ class _Search:
                 else np.array([0 * slopes[0], self._sign * slopes[0]])
             )
             gradients = -self._signs[:, :, None] * slopes[1:]
-            last = self._fit(prices, gradients, weights)[0]
+            if len(weights) != 1:  # else `_meet` starts from that
+                last = self._fit(prices, gradients, weights)[0]
             for at in range(len(weights)):
                 last = self._meet(at, prices, gradients, weights)
             if self._standing >= before and (self._standing[0] == 0 or len(weights) < 2):
@@ -80,21 +81,38 @@ class _Search:
             float(np.ptp(prices[0] * mean_stake + prices[1])) / (float(np.ptp(gradients[at])) or 1)
             or 1
         )
-        low, high = -_WIDEST_POWER, _WIDEST_POWER
-        for _ in range(_HALVINGS):
-            middle = (low + high) / 2
-            weights[at] = unit * 2**middle
-            # A metric such as precision is undefined once the weight has pushed every row out.
-            slack = self._fit(prices, gradients, weights)[1]
-            low, high = (middle, high) if slack[at] < 0 else (low, middle)
+        low, high, halvings = -_WIDEST_POWER, _WIDEST_POWER, _HALVINGS
+        known, known_slack = fit.confusion[0], slack[at]
+        while halvings:
+            # A metric takes long to work out, and no longer for many rules. So the halving runs
+            # ahead on the constraint's slopes, and is kept as far as those have told the truth.
+            ahead, (lower, upper) = [], (low, high)
+            for _ in range(halvings):
+                weights[at] = unit * 2 ** (middle := (lower + upper) / 2)
+                fit = self._solved(prices, gradients, weights)
+                moved = (gradients[at] * (fit.confusion[0] - known)).sum() / known.sum()
+                ahead.append((middle, fit, is_short := known_slack - moved < 0))
+                lower, upper = (middle, upper) if is_short else (lower, middle)
+            fits = [fit for _, fit, _ in ahead]
+            slacks = self._consider_all(fits.__getitem__, np.array([x.confusion for x in fits]))[at]
+            for (middle, fit, seemed_short), own in zip(ahead, slacks, strict=True):
+                # A metric such as precision is undefined once the weight has pushed every row out.
+                low, high = (middle, high) if own < 0 else (low, middle)
+                halvings -= 1
+                if np.isfinite(own):
+                    known, known_slack = fit.confusion[0], own
+                if (own < 0) != seemed_short:
+                    break
         weights[at] = unit * 2**high
-        return self._fit(prices, gradients, weights)[0]
+        return self._solved(prices, gradients, weights)
 
     def _fit(self, prices: Floats, gradients: Floats, weights: Floats) -> tuple[Fit, Floats]:
-        fit = self._solver.fit(
-            np.array([prices[0], prices[1] + np.tensordot(weights, gradients, 1)])
-        )
+        fit = self._solved(prices, gradients, weights)
         return fit, self._consider(fit)
+
+    def _solved(self, prices: Floats, gradients: Floats, weights: Floats) -> Fit:
+        fixed = prices[1] + np.tensordot(weights, gradients, 1)
+        return self._solver.fit(np.array([prices[0], fixed]))
 
     def _consider(self, fit: Fit) -> Floats:
         return self._consider_all(lambda _: fit, fit.confusion)[:, 0]

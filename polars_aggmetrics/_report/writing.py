@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from datetime import date
 from typing import TYPE_CHECKING, Any, Literal
 
-from .._definitions.errors import AggMetricsError
+from .._definitions.errors import AggMetricsError, warn
 from .._io.atomic import replacing
 from .._io.paths import PathLike
 from .._job.job import Job
@@ -58,6 +58,9 @@ def report(
     seed: int | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
+    time_format: str | None = None,
+    sheet: str | None = None,
+    confidence: str | None = None,
     title: str | None = None,
     verbose: bool | None = None,
     config: PathLike | None = None,
@@ -83,7 +86,10 @@ def report(
         given = options[name] if isinstance(options[name], list | tuple) else [options[name]]
         if not all(isinstance(each, str | None) for each in given):
             raise AggMetricsError(f"In a report, `{name}` takes the names of columns.")
-    page = render(Job(settings_from(options), compares=True, keeps_scores=True))
+    job = Job(settings_from(options), compares=True, keeps_scores=True)
+    page = render(job)
+    if job.joined and job.joined.unmatched:
+        warn(*job.notes)
     with replacing(output) as draft:
         draft.write_bytes(page.encode())
 

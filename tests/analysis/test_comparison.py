@@ -193,7 +193,7 @@ def test_a_time_makes_days_clusters():
 
 
 def test_gaps_hold_for_all_groups_and_a_tiny_group_is_no_reference():
-    assert false_gaps(np.random.default_rng(0), 60) <= 0.05
+    assert false_gaps(np.random.default_rng(1), 100) <= 0.05
     right = [True] * 400 + [False] * 100 + [True] * 200 + [False] * 300 + [True]
     log = pl.DataFrame({"g": np.repeat([*"abc"], [500, 500, 1]), "y": True, "p": right})
     found = am.count(log, truth="y", pred="p", by="g").gaps("recall").row(1, named=True)

@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn import datasets, ensemble, linear_model, metrics, model_selection, svm
 from sklearn.datasets import make_classification, make_multilabel_classification
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.model_selection import GridSearchCV, cross_val_score
@@ -131,3 +132,33 @@ def test_the_scorer_works_in_a_dict_and_tunes_a_threshold():
         for each in scoring.values()
     )
     assert ours.best_threshold_ == pytest.approx(theirs.best_threshold_)
+
+
+def test_a_tuned_threshold_is_not_won_by_an_undefined_value():
+    X, y = datasets.make_classification(400, random_state=0)
+    found = [
+        model_selection.TunedThresholdClassifierCV(
+            linear_model.LogisticRegression(), scoring=scoring, cv=2, thresholds=15
+        )
+        .fit(X, y)
+        .best_threshold_
+        for scoring in (
+            "matthews_corrcoef",
+            am.make_scorer("matthews_corrcoef"),
+            am.make_scorer("matthews_corrcoef", undefined="zero"),
+        )
+    ]
+    assert found[1:] == [found[0]] * 2
+
+
+def test_label_sets_and_margins_score_as_in_scikit_learn():
+    X, sets = datasets.make_multilabel_classification(200, allow_unlabeled=False, random_state=0)
+    forest = ensemble.RandomForestClassifier(5, max_depth=3, random_state=0).fit(X, sets)
+    margins = svm.LinearSVC().fit(X, y := sets.argmax(1))
+    for ours, theirs, model, target in (
+        ("macro_roc_auc", "roc_auc", forest, sets),
+        ("samples_f1", "f1_samples", forest, sets),
+        ("top_2_accuracy", "top_k_accuracy", margins, y),
+    ):
+        expected = metrics.get_scorer(theirs)(model, X, target)
+        assert am.make_scorer(ours)(model, X, target) == pytest.approx(expected)

@@ -198,7 +198,7 @@ def test_scores_take_one_pass():
 def test_a_class_that_has_only_rows_of_no_weight():
     log = pl.DataFrame({"y": [0, 1, 2, 0, 1], "s": [0.1, 0.4, 0.9, 0.5, 0.7], "w": [1, 1, 0, 1, 1]})
     found, declared = (
-        am.count(log, truth="y", score="s", weight="w", labels=labels).score("roc_auc")
+        am.count(log, truth="y", score="s", weight="w", labels=labels).score("roc_auc[1]")
         for labels in (None, [0, 1, 2])
     )
-    assert found["roc_auc"].item() == declared["roc_auc"].item() == 0.75
+    assert found["roc_auc[1]"].item() == declared["roc_auc[1]"].item() == 0.75

@@ -94,7 +94,7 @@ def test_no_query_on_a_text_log_holds_its_rows(cli, monkeypatch):
     for name in ("collect", "collect_batches"):
         monkeypatch.setattr(pl.LazyFrame, name, watched(getattr(pl.LazyFrame, name)))
     cli("score log.csv --truth y --pred p --by g --weight w --time day")
-    scans = [plan for plan in plans if "scan[parquet]" in plan and "group-by" in plan]
+    scans = [plan for plan in plans if "scan[parquet]" in plan and "_weight_sq" in plan]
     assert len(scans) == 1
     assert not any("in-memory-map" in plan for plan in scans)
 

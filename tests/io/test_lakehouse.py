@@ -1,5 +1,9 @@
 """Real Delta and Iceberg tables, whose folders keep the rows that were deleted."""
 
+import json
+import shutil
+from pathlib import Path
+
 import deltalake
 import polars as pl
 import pytest
@@ -42,6 +46,7 @@ def iceberg(folder):
     yield place
 
 
+@pytest.mark.filterwarnings("ignore:Read the newest metadata")
 @pytest.mark.parametrize("history", [delta, iceberg])
 def test_only_the_current_rows_are_read(history, tmp_path, client):
     states = [(100, 0, 1), (50, 0, 1), (60, 0, 50 / 60)]
@@ -55,3 +60,47 @@ def test_only_the_current_rows_are_read(history, tmp_path, client):
     assert am.count(tmp_path / "table", **NAMES).segments()["n"].item() == 60
     with pytest.raises(am.AggMetricsError, match="own folder"):
         am.count(f"{folder}/**/*.parquet", **NAMES)
+
+
+def catalogued(folder, rows, **options):
+    catalog = SqlCatalog("local", uri=f"sqlite:///{folder}/c.db", warehouse=folder.as_uri())
+    catalog.create_namespace("logs")
+    return catalog.create_table("logs.scores", rows.to_arrow().schema, **options)
+
+
+def test_only_the_catalogue_knows_the_current_rows(tmp_path):
+    table = catalogued(tmp_path, RIGHT)
+    table.append(RIGHT.to_arrow())
+    folder = Path(table.location().removeprefix("file://"))
+    shutil.copy(
+        min((folder / "metadata").glob("*.json")), folder / "metadata/00009-x.metadata.json"
+    )
+    with pytest.warns(am.AggMetricsWarning, match="catalogue"):
+        assert am.count(folder, **NAMES).segments()["n"].item() == 0
+    assert am.count(table, **NAMES).segments()["n"].item() == 100
+
+
+def test_data_files_whose_metadata_lies_elsewhere_are_refused(tmp_path):
+    elsewhere = {"write.metadata.path": (tmp_path / "elsewhere").as_uri()}
+    table = catalogued(tmp_path, RIGHT, properties=elsewhere)
+    table.append(RIGHT.to_arrow())
+    with pytest.raises(am.AggMetricsError, match="data file of an Iceberg table"):
+        am.count(table.location(), **NAMES)
+
+
+def test_a_partition_on_a_nested_field(tmp_path, client):
+    rows = RIGHT.with_columns(where=pl.struct(shop="g"))
+    table = catalogued(tmp_path, rows)
+    with table.update_spec() as spec:
+        spec.add_identity("where.shop")
+    table.append(rows.to_arrow())
+    assert am.count(table, **NAMES, client=client).segments()["n"].item() == 100
+
+
+def test_delta_features_that_polars_lacks_are_named(tmp_path):
+    deltalake.write_deltalake(tmp_path, RIGHT.to_arrow())
+    features = {"readerFeatures": ["v2Checkpoint"], "writerFeatures": ["v2Checkpoint"]}
+    protocol = {"protocol": {"minReaderVersion": 3, "minWriterVersion": 7, **features}}
+    (tmp_path / f"_delta_log/{1:020}.json").write_text(json.dumps(protocol))
+    with pytest.raises(am.AggMetricsError, match="v2Checkpoint"):
+        am.count(tmp_path, **NAMES)

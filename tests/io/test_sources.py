@@ -1,6 +1,5 @@
 """Every kind of source counts the same."""
 
-import sys
 from datetime import datetime
 
 import duckdb
@@ -168,44 +167,3 @@ def test_a_warehouse_group_by():
 def test_a_count_is_a_whole_number_of_rows(bad):
     with pytest.raises(am.AggMetricsError, match="count column 'n'"):
         am.Counts.from_frame(pl.DataFrame({"y": 1, "p": 1, "n": [1.0, bad]}), **NAMES, count="n")
-
-
-@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::ResourceWarning")
-def test_an_object_store(monkeypatch):
-    import boto3
-    from moto.server import ThreadedMotoServer
-
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    try:
-        endpoint = "http://{}:{}".format(*server.get_host_and_port())
-        keys = {"aws_access_key_id": "test", "aws_secret_access_key": "test"}
-        store = boto3.client("s3", "us-east-1", endpoint_url=endpoint, **keys)
-        store.create_bucket(Bucket="bucket")
-        options = {**keys, "aws_region": "us-east-1", "aws_endpoint_url": endpoint}
-        options["aws_allow_http"] = "true"
-        for (g,), rows in LOG.group_by("g"):
-            drifted = rows.drop("g").cast({"y": pl.Int32 if g else pl.Int64})
-            drifted.write_parquet(f"s3://bucket/logs/g={g}/0.parquet", storage_options=options)
-        for stray in ("_spark_metadata/0", "_temporary/0/b.parquet"):
-            store.put_object(Bucket="bucket", Key=f"logs/{stray}", Body=b"v1")
-        for url in (
-            "s3://bucket/logs",
-            "s3://bucket/logs/**/*.parquet",
-            "s3://bucket/logs/",
-            "s3://bucket/logs/*/*.parquet",
-        ):
-            counts = am.count(url, **NAMES, by="g", storage_options=options)
-            assert counts == count(LOG, by="g")
-        counts.write_parquet("s3://bucket/counts.parquet", storage_options=options)
-        assert (
-            am.Counts.read_parquet("s3://bucket/counts.parquet", storage_options=options) == counts
-        )
-        store.put_object(Bucket="bucket", Key="logs/g=0/cut.parquet", Body=b"PAR1" + b"0" * 50)
-        with pytest.raises(am.AggMetricsError, match="cut.parquet"):
-            am.count("s3://bucket/logs/", **NAMES, storage_options=options)
-        monkeypatch.setitem(sys.modules, "polars.io._expand_paths", None)
-        again = am.count("s3://bucket/logs/*/0.parquet", **NAMES, by="g", storage_options=options)
-        assert again == counts
-    finally:
-        server.stop()

@@ -75,3 +75,10 @@ def test_ties_go_by_row_order_and_missing_rows_take_no_capacity():
     assert found == [None, "review", "review", "block"]
     with pytest.raises(am.AggMetricsError, match="stake"):
         log.select(am.decide("q", COSTS, stake=-pl.col("s")))
+
+
+@pytest.mark.parametrize("bad", [None, float("nan"), -1])
+def test_a_capacity_that_is_no_number_of_rows_is_refused(bad):
+    rows = pl.DataFrame({"p": [0.9, 0.8], "room": pl.Series([bad] * 2, dtype=pl.Float64)})
+    with pytest.raises(am.AggMetricsError, match="`capacity` holds"):
+        rows.select(am.allocate("p", [[0, 1], [5, 0]], {1: pl.col("room").first()}))

@@ -30,7 +30,7 @@ STATUS = pl.Enum(["reference", "ok", "alarm", "incomplete"])
 SIGNAL = pl.Enum(get_args(SignalName))
 USUAL_REFERENCE = 28
 SHORTEST_REFERENCE = 3
-_OF_THE_TOTAL = Detector(1, 0.15, gross=True)
+_OF_THE_TOTAL = Detector(0.5, 0.35, gross=True)
 
 
 @dataclass(frozen=True)

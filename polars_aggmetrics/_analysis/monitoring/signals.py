@@ -83,7 +83,7 @@ class Signals:
         by_class = self._against_others_by_class(complete)
         quality = by_class or self._less_the_others(self.own, complete)
         if not self._is_alone:
-            yield quality._replace(name="segments", detector=Detector(3, 0.2, controlled=True))
+            yield quality._replace(name="segments", detector=Detector(2, 0.25, controlled=True))
         if (baseline := self._less_the_baseline()) is not None:
             yield baseline
         if self.table.state.predicts and not self.table.multilabel:
@@ -182,7 +182,7 @@ class Signals:
             *(np.bincount(self._series, x * self._in_reference(yes + no > 0)) for x in (yes, rows))
         )
         noise = sum(1 / (rows * side[self._series] + 0.5) for side in (share, 1 - share))
-        detector = Detector(0.1, 1.5) if self._is_alone else Detector(0.5, 0.5, controlled=True)
+        detector = Detector(0.1, 1.5) if self._is_alone else Detector(2, 0.25, controlled=True)
         mix = Signal("predictions", detector, level, np.asarray(noise), level, no_worse)
         mix = mix if self._is_alone else self._less_the_others(mix, yes + no > 0)
         yield mix

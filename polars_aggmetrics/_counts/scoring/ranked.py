@@ -14,10 +14,11 @@ from ..._definitions.arrays import Floats
 from ..._definitions.averaging import Undefined
 from ..._definitions.curves import Entries
 from ..._definitions.errors import AggMetricsError
-from ..._definitions.labels import Scale
+from ..._definitions.labels import BOOLEAN, Scale
 from ..._definitions.rank_formulas import Answer, answers, average_of
 from ..._definitions.rank_metrics import Layout, Question, RankMetric, Score
 from ..._expressions.inputs.encoding import encode
+from ..._expressions.inputs.outputs import needs_probabilities
 from ..._expressions.planning import Column
 from ..count_table import CountTable
 from ..histograms.fitting import Bins
@@ -47,6 +48,8 @@ class Histograms:
         assert scores
         if scores.form == "score":
             return self.grid.scale
+        if scores.form == "confidence":  # whether the prediction was right
+            return BOOLEAN
         return Scale(self.table.scale.labels[: scores.classes], self.table.scale.ordered)
 
     @property
@@ -114,6 +117,8 @@ class Histograms:
         bins = table.number(table.histograms.filter(pl.col(MODEL) == self.model, weight > 0))
         if len(void := void_segments(table)):
             bins = bins.filter(~pl.col(SEGMENT).is_in(void.tolist()))
+        if table.state.scores and table.state.scores.form == "confidence":
+            bins = bins.with_columns(pl.col(TRUTH).is_not_null())
         code = encode(Column.of(bins.schema, TRUTH), self.scale).code if bins.height else pl.lit(0)
         return bins.with_columns(code.cast(pl.Int32).alias(TRUTH))
 
@@ -133,6 +138,8 @@ def check_scores(
         raise AggMetricsError(
             f"{name} needs {needs}, and these counts have none. Count the log with {how}."
         )
+    if scores.form == "confidence" and name not in ("ece", "calibration"):
+        raise needs_probabilities(name)
     if binned and scores.bins is None:
         raise AggMetricsError(
             f"{name} needs histograms, and these counts keep none. Count with some `bins`."

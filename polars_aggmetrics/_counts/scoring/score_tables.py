@@ -55,10 +55,10 @@ def calibration(
     check_calibration_bins(bins)
     limit_rows("calibration", table, len(table.scale) * bins)
     assert table.state.scores
-    average: Any = None if table.state.scores.form == "probability" else "macro"
-    metric = RankMetric(
-        "calibration", "ece", one_of("task", task, ("multiclass", "ordinal")), average
-    )
+    one_of("task", task, ("multiclass", "ordinal"))
+    of_the_top = table.state.scores.form == "confidence"
+    average: Any = None if of_the_top or table.state.scores.form == "probability" else "macro"
+    metric = RankMetric("calibration", "ece", "multiclass" if of_the_top else task, average)
     frames = []
     for _, label, curve, _ in _curves(table, metric, grid_for(table)):
         count, expected, happened = reliability(curve, bins)
@@ -68,7 +68,7 @@ def calibration(
             error = abs(expected - happened).sum(1) / count.sum(1)
         frames.append(
             pl.DataFrame({SEGMENT: segment}).with_columns(
-                pl.lit(label).first(),
+                pl.lit("predicted").alias("label") if of_the_top else pl.lit(label).first(),
                 pl.Series("low", place / bins),
                 pl.Series("high", (place + 1) / bins),
                 count_column(table, "count", count),

@@ -246,7 +246,9 @@ def _default_names(table: CountTable, grid: Grid) -> list[str]:
         names = default_names(
             grid.scale, priced=grid.prices is not None, multilabel=table.multilabel
         )
-    if scores and scores.bins and scores.paired == table.state.paired:
+    if scores and scores.bins and scores.form == "confidence":
+        names += ["ece"] * (not table.state.paired)
+    elif scores and scores.bins and scores.paired == table.state.paired:
         scale = Histograms(table, grid).scale
         if scale.ordered or scores.form != "score" or not names:
             names += default_score_names(scale, raw=scores.form == "score")

@@ -15,12 +15,13 @@ from ..._definitions.labels import Kind, Scale, as_scale, implied_scale, kind_of
 from ..._definitions.structs import let
 from ..planning import Column
 from .checks import Check, as_float
+from .outputs import as_listed, in_order
 
 if TYPE_CHECKING:
     from ..._definitions.arrays import Floats
 
 SUM_TOLERANCE = 0.05
-_MOST_OFF = SUM_TOLERANCE + 1e-7
+MOST_OFF = SUM_TOLERANCE + 1e-7
 _ADVICE = "If these are logits or scores, apply a softmax first."
 
 
@@ -38,7 +39,7 @@ def scale_of_entries(column: Column, kind: Kind | None) -> Scale | None:
     """
     if (names := field_names(column)) and (scale := labels_in(names, kind)):
         return scale
-    width = width_of(column.dtype)
+    width = None if as_listed(column) else width_of(column.dtype)
     return as_scale(range(width)) if width and kind != "text" else None
 
 
@@ -56,13 +57,14 @@ def scale_of_probabilities(
 
 
 def field_names(column: Column) -> list[str]:
-    return (
-        [each.name for each in column.dtype.fields] if isinstance(column.dtype, pl.Struct) else []
-    )
+    if isinstance(column.dtype, pl.Struct) and not as_listed(column):
+        return [each.name for each in column.dtype.fields]
+    return []
 
 
 def entries(column: Column, scale: Scale) -> tuple[list[Column], list[Check]]:
     """One column per label, in label order."""
+    column = in_order(column, scale)
     expr, dtype, places = column.expr, column.dtype, range(len(scale))
     checks = _length_checks(column, scale)
     if isinstance(dtype, pl.Struct):
@@ -79,6 +81,7 @@ def entries(column: Column, scale: Scale) -> tuple[list[Column], list[Check]]:
 
 def as_entry_list(column: Column, scale: Scale) -> tuple[Column, list[Check]]:
     """The same entries as one List."""
+    column = in_order(column, scale)
     expr, dtype = column.expr, column.dtype
     checks = _length_checks(column, scale)
     if isinstance(dtype, pl.Struct):
@@ -146,6 +149,7 @@ def distribution(column: Column, scale: Scale) -> Distribution:
     """A single Float column is the probability of the second of two labels."""
     if column.dtype.is_float():
         return _of_positive(column, scale)
+    column = in_order(column, scale)
     found, checks = entries(column, scale)
     columns = [as_float(entry, "probability") for entry in found]
     floats = pl.Array(pl.Float64, len(scale))
@@ -180,7 +184,7 @@ def check_values(name: str, probabilities: Floats, totals: Floats) -> None:
 
     if (least := np.fmin.reduce(probabilities, axis=None, initial=0)) < 0:
         raise AggMetricsError(_is_negative(name, least))
-    if (off := abs(totals - 1) > _MOST_OFF).any():
+    if (off := abs(totals - 1) > MOST_OFF).any():
         raise AggMetricsError(_does_not_sum(name, totals[off][0]))
 
 
@@ -196,7 +200,7 @@ def _does_not_sum(name: str, total: float) -> str:
 
 
 def _unless_near_one(total: pl.Expr) -> pl.Expr:
-    return pl.when((total - 1).abs() > _MOST_OFF, total.is_not_nan()).then(total)
+    return pl.when((total - 1).abs() > MOST_OFF, total.is_not_nan()).then(total)
 
 
 def _of_positive(column: Column, scale: Scale) -> Distribution:

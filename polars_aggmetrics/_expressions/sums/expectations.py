@@ -14,6 +14,7 @@ from ..._definitions.sums import Loss, Rows, weighted_mean
 from ..inputs.checks import Weighting, guard_groups
 from ..inputs.distributions import Distribution, distribution, inner_dtype
 from ..inputs.encoding import encode
+from ..inputs.outputs import as_listed
 from ..kernels import by_kernel
 from ..planning import Column, Columns, nan_to_null, sides_of
 
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 
 
 def is_distribution(column: Column) -> bool:
+    if as_listed(column):
+        return True
     if isinstance(column.dtype, pl.Struct):
         return all(each.dtype.is_numeric() for each in column.dtype.fields)
     return column.dtype.is_nested() and inner_dtype(column.dtype).is_float()

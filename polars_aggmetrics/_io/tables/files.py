@@ -14,6 +14,7 @@ import polars as pl
 from ..dtypes import Schema, conformed
 from ..log_files import Format, LogFile
 from ..paths import StorageOptions, is_url, naming_the_file
+from ..wanted import Wanted
 from .lakehouse import Snapshot, current_snapshot
 
 
@@ -25,6 +26,7 @@ class TypedFile:
         schema: Its own columns.
         constants: The columns that its folders give.
         snapshot: The version to read, if it is a table.
+        fields: The nested fields that are read as columns.
     """
 
     path: str
@@ -33,14 +35,19 @@ class TypedFile:
     constants: Mapping[str, Any]
     snapshot: Snapshot | None
     storage_options: StorageOptions
+    fields: tuple[pl.Expr, ...] = ()
 
     @classmethod
-    def open(cls, file: LogFile, storage_options: StorageOptions) -> TypedFile:
+    def open(cls, file: LogFile, wanted: Wanted, storage_options: StorageOptions) -> TypedFile:
         is_table = file.format in ("Delta", "Iceberg")
         snapshot = current_snapshot(file.path, file.format, storage_options) if is_table else None
         opened = cls(file.path, file.format, {}, {}, snapshot, storage_options)
         with opened.reading():
-            return replace(opened, schema=dict(opened.scan().collect_schema()))
+            schema = opened.scan().collect_schema()
+            if fields := wanted.fields(schema):
+                opened = replace(opened, fields=tuple(fields.values()))
+                schema = opened.scan().collect_schema()
+        return replace(opened, schema=dict(schema))
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -49,6 +56,10 @@ class TypedFile:
 
     def scan(self, *alike: str) -> pl.LazyFrame:
         """Its own columns, followed by the rows of Parquet files that have the same."""
+        rows = self._stored(*alike)
+        return rows.with_columns(self.fields) if self.fields else rows
+
+    def _stored(self, *alike: str) -> pl.LazyFrame:
         options: dict[str, Any] = {"glob": False, "hive_partitioning": False}
         options["storage_options"] = self.storage_options
         if self.snapshot:

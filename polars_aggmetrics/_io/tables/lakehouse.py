@@ -3,19 +3,33 @@
 from __future__ import annotations
 
 import re
+import sys
+from base64 import b64decode
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import polars as pl
 
 from ..._definitions.arguments import repeated
-from ..._definitions.errors import AggMetricsError
+from ..._definitions.errors import AggMetricsError, warn
 from ..._definitions.extras import require
-from ..._definitions.wording import first_line
+from ..._definitions.wording import first_line, preview
+from ..descriptions import metadata_of
+from ..log_files import LogFile
 from ..paths import StorageOptions, is_url
 from ..stores import store_of
 
 TableFormat: TypeAlias = Literal["Delta", "Iceberg"]
+_DELTA_FEATURES = {"timestampNtz", "deletionVectors"}
+_ICEBERG_NAME = re.compile(r"/data/|/\d{5}-\d+-[0-9a-f-]{36}[^/]*$")
+_ICEBERG_PROPERTIES = {
+    **dict.fromkeys(("endpoint", "endpoint_url"), "s3.endpoint"),
+    "access_key_id": "s3.access-key-id",
+    "secret_access_key": "s3.secret-access-key",
+    "session_token": "s3.session-token",
+    "region": "s3.region",
+}
 
 
 class TableFinder:
@@ -63,7 +77,7 @@ class Snapshot:
 
     def scan(self, storage_options: StorageOptions) -> pl.LazyFrame:
         if self.version is None:
-            return pl.scan_iceberg(self.location, storage_options=storage_options)
+            return pl.scan_iceberg(self.location, storage_options=_for_iceberg(storage_options))
         return pl.scan_delta(self.location, version=self.version, storage_options=storage_options)
 
 
@@ -74,28 +88,66 @@ def current_snapshot(path: str, form: str, storage_options: StorageOptions) -> S
     try:
         if form == "Delta":
             table = library.DeltaTable(path, storage_options=storage_options)
+            _check_features(table)
             return Snapshot(
                 path, table.version(), next(iter(table.metadata().partition_columns), None)
             )
         location = _latest_metadata(path, storage_options)
-        options = storage_options or {}
-        properties = {_ICEBERG_PROPERTIES.get(key, key): value for key, value in options.items()}
-        table = library.StaticTable.from_metadata(location, properties)
-        plain = [each for each in table.spec().fields if str(each.transform) == "identity"]
-        return Snapshot(
-            location, None, table.schema().find_column_name(plain[0].source_id) if plain else None
+        table = library.StaticTable.from_metadata(location, _for_iceberg(storage_options) or {})
+        columns = {column.field_id: column.name for column in table.schema().fields}
+        plain = (each for each in table.spec().fields if str(each.transform) == "identity")
+        partition = next(
+            (columns[each.source_id] for each in plain if each.source_id in columns), None
         )
     except Exception as error:  # neither library has one base class for its errors
         raise AggMetricsError(f"Cannot read {path!r} as {form}: {first_line(error)}") from error
+    if location != path:
+        warn(
+            f"Read the newest metadata file in {path!r}, though only the table's catalogue knows "
+            "if that was committed. To be sure, pass the table from PyIceberg, or name its "
+            "current metadata file."
+        )
+    return Snapshot(location, None, partition)
 
 
-_ICEBERG_PROPERTIES = {
-    "aws_endpoint_url": "s3.endpoint",
-    "aws_access_key_id": "s3.access-key-id",
-    "aws_secret_access_key": "s3.secret-access-key",
-    "aws_session_token": "s3.session-token",
-    "aws_region": "s3.region",
-}
+def is_catalogued(source: object) -> bool:
+    """Whether it is a PyIceberg table."""
+    tables = sys.modules.get("pyiceberg.table")
+    return tables is not None and isinstance(source, tables.Table)
+
+
+def refuse_iceberg_data(files: Iterable[LogFile], storage_options: StorageOptions) -> None:
+    """A table can keep its metadata elsewhere. Its files still carry Iceberg's field IDs."""
+    found = (file for file in files if file.format == "Parquet" and not file.named)
+    if suspect := next((file.path for file in found if _ICEBERG_NAME.search(file.path)), None):
+        metadata = metadata_of(suspect, storage_options)
+        if "iceberg.schema" in metadata or b"PARQUET:field_id" in b64decode(
+            metadata.get("ARROW:schema", "")
+        ):
+            raise AggMetricsError(
+                f"{suspect!r} is a data file of an Iceberg table, whose folder also holds rows "
+                "that were deleted or replaced. Name the table's metadata file, or pass the table "
+                "from PyIceberg."
+            )
+
+
+def _check_features(table: Any) -> None:
+    features = set(table.protocol().reader_features or ())
+    if table.metadata().configuration.get("delta.columnMapping.mode", "none") != "none":
+        features.add("columnMapping")
+    if unread := features - _DELTA_FEATURES:
+        raise AggMetricsError(
+            f"Polars does not read its features {preview(sorted(unread))}. Export it to Parquet."
+        )
+
+
+def _for_iceberg(storage_options: StorageOptions) -> StorageOptions:
+    """With PyIceberg's names for the options of S3."""
+    options = (storage_options or {}).items()
+    named = {
+        _ICEBERG_PROPERTIES.get(key.lower().removeprefix("aws_"), key): v for key, v in options
+    }
+    return named or None
 
 
 def _latest_metadata(path: str, storage_options: StorageOptions) -> str:
@@ -113,6 +165,6 @@ def _latest_metadata(path: str, storage_options: StorageOptions) -> str:
     if not numbered or {0, numbered[-1][0]} & set(twice):
         raise AggMetricsError(
             "only its catalogue knows which metadata file is current. Name that file, or pass "
-            "`pl.scan_iceberg(catalog.load_table(...))`."
+            "`catalog.load_table(...)`."
         )
     return f"{path}/metadata/{numbered[-1][1]}"

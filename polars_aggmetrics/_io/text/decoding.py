@@ -23,10 +23,11 @@ _BLOCK, _AROUND, _HEADER = 1 << 20, 2048, 32
 
 @dataclass(frozen=True)
 class TextOptions:
-    """What the user said about text files; None for what is to be worked out."""
+    """What the user said about text files and workbooks; None for what is to be worked out."""
 
     decimal: str | None = None
     encoding: str | None = None
+    sheet: str | None = None
 
     def __post_init__(self) -> None:
         one_of("decimal", self.decimal, (None, ".", ","))
@@ -75,9 +76,11 @@ def _open_bytes(path: str) -> BinaryIO:
 
 
 def _detected(file: BinaryIO) -> str:
+    if not (sample := _telling_sample(file)):
+        return "utf-8"
     import chardet
 
-    found = chardet.detect(_telling_sample(file), include_encodings=_ENCODINGS)["encoding"]
+    found = chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"]
     return (found or "utf-8").lower()
 
 

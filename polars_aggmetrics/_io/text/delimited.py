@@ -12,6 +12,7 @@ import io
 import re
 from collections import deque
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import chain, islice
 
 import polars as pl
@@ -32,9 +33,10 @@ from .headers import (
 from .rows import TOTAL_WORDS, RowFilter
 from .values import MISSING
 
-BLOCK = 1 << 21
+BLOCK = 1 << 22
 _SMALLEST_FAST_BLOCK = 1 << 12
 _LONGEST_CELL = 1 << 24
+_WIDEST_PATTERN = 200
 
 
 class DelimitedFile:
@@ -56,11 +58,17 @@ class DelimitedFile:
         header = find_header(rows, wanted.roles)
         body = "".join(first.split("\n", header.line)[header.line :])
         self.path, self.separator, self._line = path, header.separator, header.line
-        self._blocks = chain([body], blocks)
+        self._blocks: Iterator[str] = chain([body], blocks)
         cells = ["", *header.cells] if _has_row_names(header, body) else header.cells
+        last = next(filter(None, reversed(cells)), "")
+        if last == "distribution" and not cells[-1] and "*" in body:
+            # Weka names only the first of its probabilities, so they are made one list.
+            width = cells.index(last) + 1
+            spread = re.compile(rf"(?m)(?<=,)((?:[*\d.E-]+,){{{len(cells) - width}}}[*\d.E-]+)$")
+            self._blocks, cells = map(partial(spread.sub, r'"[\1]"'), self._blocks), cells[:width]
         places = places_in(cells, wanted, path)
         self._width = len(cells)
-        self._rows = RowFilter(cells, places, wanted.having("label"), path)
+        self._rows = RowFilter(cells, places, wanted, path)
         self.columns = names_of(cells, places)
         self.dialect = f"separator {self.separator!r}, header on line {header.line}"
 
@@ -68,8 +76,12 @@ class DelimitedFile:
         usual_limit = csv.field_size_limit(_LONGEST_CELL)
         try:
             for block in self._blocks if self._rows.places else ():
-                if len(block) >= _SMALLEST_FAST_BLOCK and self._is_regular(block):
-                    self._read_regular(block)
+                if (
+                    len(block) >= _SMALLEST_FAST_BLOCK
+                    and (rows := self._regular(block)) is not None
+                ):
+                    self._line += rows.height
+                    self._rows.add_rows(rows)
                 else:
                     self._read_records(block)
                 yield from self._rows.take()
@@ -78,34 +90,39 @@ class DelimitedFile:
         self._rows.end_table()
         yield from self._rows.take()
 
-    def _is_regular(self, block: str) -> bool:
-        """Whether each line is a full row, with quotes only around whole cells."""
-        lines, separator = pl.read_lines(block.encode()).to_series(), re.escape(self.separator)
+    def _regular(self, block: str) -> pl.DataFrame | None:
+        """The wanted cells, if each line is a full row with quotes only around whole cells."""
+        encoded, separator = block.encode(), re.escape(self.separator)
         a_name = self._rows.header[next(iter(self._rows.places.values()))]
-        special = rf'(?i)^[\s"{separator}]*(?:$|{TOTAL_WORDS}\b)'
-        header = rf'(?:^|{separator})[\s"]*{pl.escape_regex(a_name)}[\s"]*(?:$|{separator})'
-        if lines.str.contains(special).any() or lines.str.contains(header).any():
-            return False
-        if '"' in block:
-            cell = rf'(?:"(?:[^"]|"")*"|[^"{separator}]*)'
+        patterns = [rf'\n[\s"{separator}]*(?:\n|(?i:{TOTAL_WORDS})(?-u:\b))']
+        if a_name in block:
+            patterns.append(
+                rf'[\n{separator}][ \t"]*{pl.escape_regex(a_name)}[ \t"]*[\n{separator}]'
+            )
+        is_plain = '"' not in block and self._width <= _WIDEST_PATTERN
+        if is_plain:
+            patterns.append(rf"\n(?:[^\n{separator}]*{separator}){{{self._width}}}")  # too long
+        text = pl.Series([f"\n{block}"])
+        if any(text.str.contains(pattern).item() for pattern in patterns):
+            return None
+        separators = encoded.count(self.separator.encode())
+        if not is_plain:
+            lines, cell = (
+                pl.read_lines(encoded).to_series(),
+                rf'(?:"(?:[^"]|"")*"|[^"{separator}]*)',
+            )
             if not lines.str.contains(rf"^{cell}(?:{separator}{cell})*$").all():
-                return False
-            lines = lines.str.replace_all('"[^"]*"', "")
-        return (lines.str.count_matches(self.separator, literal=True) == self._width - 1).all()
-
-    def _read_regular(self, block: str) -> None:
-        rows = pl.scan_csv(
-            block.encode(),
-            has_header=False,
-            separator=self.separator,
-            schema=dict.fromkeys(map(str, range(self._width)), pl.String),
-        )
-        cells = rows.select(
-            pl.col(str(place)).fill_null("").alias(name)
-            for name, place in self._rows.places.items()
-        ).collect()
-        self._line += cells.height
-        self._rows.add_rows(cells)
+                return None
+            unquoted = lines.str.replace_all('"[^"]*"', "")
+            counts = unquoted.str.count_matches(self.separator, literal=True)
+            separators = int(counts.sum()) if (counts == self._width - 1).all() else -1
+        places = self._rows.places
+        schema = dict.fromkeys(map(str, range(self._width)), pl.String)
+        rows = pl.scan_csv(encoded, has_header=False, separator=self.separator, schema=schema)
+        wanted = (pl.col(str(place)).fill_null("").alias(name) for name, place in places.items())
+        cells = rows.select(wanted).collect()
+        # With no row too long, the number of separators shows that none is too short.
+        return cells if separators == cells.height * (self._width - 1) else None
 
     def _read_records(self, block: str) -> None:
         waiting = deque(io.StringIO(block))
@@ -146,7 +163,7 @@ class DelimitedFile:
     def _check_line_breaks(self, lines: Sequence[str], cells: Sequence[str]) -> None:
         """A quoted cell may hold line breaks, but not lines that are rows in their own right."""
         list(cells_reader(lines, self.separator, strict=True))
-        places = self._rows.labels or self._rows.places
+        places = self._rows.telling or self._rows.places
         own = {
             at: _shape(cells[at])
             for at in places.values()

@@ -49,7 +49,9 @@ def find_header(rows: Iterable[Header], wanted: Collection[str]) -> Header:
         named = len(names & set(map(plain, row.cells)))
         by_spaces = row.separator == " "  # as R writes, but as any title is too
         whole = not by_spaces or named == len(names)
-        return named * whole, not by_spaces, sum(map(bool, row.cells)), -row.line
+        filled = sum(map(bool, row.cells))
+        unnamed = next((place for place, cell in enumerate(row.cells) if cell), 0)  # pandas' index
+        return named * whole, not by_spaces, filled + unnamed * (unnamed <= filled), -row.line
 
     return max(rows, key=merit, default=Header([], 0))
 

@@ -5,22 +5,27 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
+from operator import attrgetter
 from typing import Any
 
 import msgspec
 import polars as pl
 
 from ..._definitions.errors import AggMetricsError
-from ..wanted import Wanted
+from ..._definitions.wording import preview
+from ..paths import suffix_of
+from ..wanted import Wanted, root_of
 from .headers import names_of, places_in
 from .typed_cells import typed_column
 
 _NOT_JSON = re.compile(r'"(?:[^"\\]|\\.)*"|(NaN|-?Infinity)')
 """Python writes these bare words. Strings are matched too, to pass over what is in them."""
+_ABSENT = object()
+_OF_LINES = (".ndjson", ".jsonl")
 
 
 def is_json(path: str, start: str) -> bool:
-    named = path.endswith((".ndjson", ".jsonl"))
+    named = suffix_of(path) in _OF_LINES
     return named or bool(re.match(r'\s*(\[\s*)?\{\s*["}]', start))
 
 
@@ -31,32 +36,70 @@ class JsonFile:
 
     def __init__(self, path: str, first: str, blocks: Iterator[str], wanted: Wanted) -> None:
         self.path, self._wanted = path, wanted
-        self._is_array = first.lstrip().startswith("[")
-        self._blocks: Iterable[str] = chain([first], blocks)
-        if self._is_array:
-            self._blocks = ["".join(self._blocks)]
         self.columns: list[str] = []
-        self.dialect = "a JSON array" if self._is_array else "JSON lines"
+        top, _, rest = first.strip().partition("\n")
+        is_whole = top.startswith("[") or not (rest and top.rstrip().endswith("}"))
+        self._blocks: Iterable[str] = map(_standard, chain([first], blocks))
+        self._is_array, self.dialect = False, "JSON lines"
+        if is_whole:
+            self._blocks = [self._records_of("".join(self._blocks))]
 
     def batches(self) -> Iterator[pl.DataFrame]:
         keys: dict[str, None] = {}
         for block in self._blocks:
-            if "NaN" in block or "Infinity" in block:
-                block = _NOT_JSON.sub(_as_json, block)
-            if not self._wanted.roles or not keys.keys() >= self._wanted.roles.keys():
+            if not self._wanted.roles or len(self._paths(list(keys))) < len(self._wanted.roles):
                 for fields in self._decoded(block, dict[str, msgspec.Raw]):
                     keys |= dict.fromkeys(fields)
-            header = list(keys)
-            places = places_in(header, self._wanted, self.path)
-            self.columns = names_of(header, places)
-            chosen = {f"field_{at}": header[at] for at in places.values()}
-            record = msgspec.defstruct("Row", [(name, Any, None) for name in chosen], rename=chosen)
-            rows = self._decoded(block, record)
-            columns = [
-                self._column(name, [getattr(row, f"field_{at}") for row in rows])
-                for name, at in places.items()
-            ]
-            yield pl.DataFrame(columns, height=len(rows))
+            header, paths = list(keys), self._paths(list(keys))
+            chosen = {f"field_{at}": header[at] for at, _ in paths.values()}
+            record = msgspec.defstruct(
+                "Row", [(name, Any, None) for name in chosen], rename=chosen, gc=False
+            )
+            rows, columns = self._decoded(block, record), []
+            for name, (at, below) in paths.items():
+                values = list(map(attrgetter(f"field_{at}"), rows))
+                if below:
+                    values = [_field(value, below) for value in values]
+                if not below or any(value is not _ABSENT for value in values):
+                    known = (
+                        [None if value is _ABSENT else value for value in values]
+                        if below
+                        else values
+                    )
+                    columns.append(self._column(name, known))
+            flat = {name: at for name, (at, below) in paths.items() if not below}
+            found = [*self.columns, *(each.name for each in columns), *names_of(header, flat)]
+            self.columns = list(dict.fromkeys(found))
+            yield pl.DataFrame(columns) if columns else pl.DataFrame(height=len(rows))
+
+    def _paths(self, header: list[str]) -> dict[str, tuple[int, str]]:
+        """For each wanted column: the place of its key, and any dotted path below that."""
+        paths = {name: (at, "") for name, at in places_in(header, self._wanted, self.path).items()}
+        for name in self._wanted.roles:
+            if name not in paths and (root := root_of(name, header)) is not None:
+                paths[name] = header.index(root), name.removeprefix(f"{root}.")
+        return paths
+
+    def _records_of(self, text: str) -> str:
+        """A whole document is an array of records, or an object that holds one."""
+        if text.lstrip().startswith("["):
+            self._is_array, self.dialect = True, "a JSON array"
+            return text
+        documents = self._decoded(text, dict[str, Any])
+        lists = dict(_lists_of_records(documents[0])) if len(documents) == 1 else {}
+        roles = self._wanted.roles
+        is_a_row = roles and len(self._paths(list(documents[0]))) == len(roles)
+        if not lists or is_a_row or suffix_of(self.path) in _OF_LINES:
+            return text
+        if len(lists) > 1:
+            raise AggMetricsError(
+                f"{self.path!r} has lists of records under {preview(lists)}. Save the one that is "
+                "meant as a file of its own."
+            )
+        ((name, records),) = lists.items()
+        shared = {k: v for k, v in documents[0].items() if not isinstance(v, list | dict)}
+        self._is_array, self.dialect = True, f"the JSON records under {name!r}"
+        return msgspec.json.encode([shared | record for record in records]).decode()
 
     def _decoded(self, block: str, row: Any) -> list[Any]:
         try:
@@ -68,12 +111,33 @@ class JsonFile:
 
     def _column(self, name: str, values: list[Any]) -> pl.Series:
         role = self._wanted.roles[name]
-        if role == "label" and any(isinstance(value, list | dict) for value in values):
+        column = typed_column(name, values, role, self.path)
+        if role == "label" and column.dtype.is_nested():
             raise AggMetricsError(
                 f"In {self.path!r}, {name!r} holds a list or an object where one label is needed. "
                 "Write one JSON object per row or, for sets of labels, give `task='multilabel'`."
             )
-        return typed_column(name, values, role, self.path)
+        return column
+
+
+def _lists_of_records(document: dict[str, Any], above: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in document.items():
+        if isinstance(value, dict):
+            yield from _lists_of_records(value, f"{above}{key}.")
+        elif isinstance(value, list) and value and all(isinstance(x, dict) for x in value):
+            yield above + key, value
+
+
+def _field(value: Any, path: str) -> Any:
+    if not isinstance(value, dict):
+        return _ABSENT
+    if path in value or (root := root_of(path, value)) is None:
+        return value.get(path, _ABSENT)
+    return _field(value[root], path.removeprefix(f"{root}."))
+
+
+def _standard(block: str) -> str:
+    return _NOT_JSON.sub(_as_json, block) if "NaN" in block or "Infinity" in block else block
 
 
 def _as_json(match: re.Match[str]) -> str:

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import polars as pl
 
 from ..._definitions.errors import warn
+from ..wanted import NUMBERS, Wanted
 from .values import MISSING, as_numbers
 
 TOTAL_WORDS = r"(?:grand |sub)?(?:totals?|totale|totaal|sum|summe|somme|gesamt|ergebnis)"
 _TOTAL = re.compile(rf"{TOTAL_WORDS}\s*:?", re.IGNORECASE)
+_PROBED_ROWS = 100
 
 
 class RowFilter:
@@ -20,19 +23,23 @@ class RowFilter:
     Args:
         header: The header's cells.
         places: Where the wanted columns are.
-        labels: Those of them that hold labels.
+        wanted: What they hold.
         path: The file, for messages.
+
+    Attributes:
+        telling: The columns that tell a row from a total: the labels, or else the numbers.
     """
 
     def __init__(
-        self, header: Sequence[str], places: Mapping[str, int], labels: Iterable[str], path: str
+        self, header: Sequence[str], places: Mapping[str, int], wanted: Wanted, path: str
     ) -> None:
         self.header, self.places, self.path = header, places, path
-        self.labels = {name: places[name] for name in labels if name in places}
+        telling = set(wanted.having("label")) & set(places) or wanted.having(*NUMBERS)
+        self.telling = {name: places[name] for name in telling if name in places}
         self._kept: list[list[str]] = []
         self._maybe_total: Sequence[str] | None = None
         self._words_in_rows: set[str] = set()
-        self._rows, self._sums = 0, dict.fromkeys(self.labels, 0.0)
+        self._rows, self._sums = 0, dict.fromkeys(self.telling, 0.0)
         self._waiting: list[pl.DataFrame] = []
 
     def add(self, cells: Sequence[str]) -> None:
@@ -63,22 +70,26 @@ class RowFilter:
         self._tally(rows)
 
     def end_table(self) -> None:
-        """A last row that begins with "Total" is one, unless its labels say otherwise."""
+        """A last row that begins with "Total" is one, unless its values say otherwise."""
         self._flush()
         if (cells := self._maybe_total) is not None:
-            values = {name: cells[at].strip() for name, at in self.labels.items()}
+            values = {name: cells[at].strip() for name, at in self.telling.items()}
             unscored = any(text in MISSING or _TOTAL.fullmatch(text) for text in values.values())
             numbers = as_numbers(list(values.values()), ",") | as_numbers(
                 list(values.values()), "."
             )
             if unscored or all(
-                numbers.get(text) in (self._sums[name], self._rows) for name, text in values.items()
+                any(
+                    math.isclose(float(numbers.get(text, math.nan)), total, rel_tol=1e-3)
+                    for total in (self._sums[name], self._rows)
+                )
+                for name, text in values.items()
             ):
                 warn(f"Left out a closing total row of {self.path!r}.")
                 self._maybe_total = None
             self._keep_the_held_row()
             self._flush()
-        self._rows, self._sums = 0, dict.fromkeys(self.labels, 0.0)
+        self._rows, self._sums = 0, dict.fromkeys(self.telling, 0.0)
 
     def take(self) -> list[pl.DataFrame]:
         """The rows that were kept since the last call."""
@@ -103,6 +114,8 @@ class RowFilter:
 
     def _tally(self, rows: pl.DataFrame) -> None:
         self._rows += rows.height
-        for name in self.labels:
-            self._sums[name] += float(rows[name].cast(pl.Float64, strict=False).sum())
+        for name in self.telling:
+            if rows[name].head(_PROBED_ROWS).str.contains(r"^\s*-?[\d.,]").any():
+                digits = rows[name].str.replace(",", ".", literal=True)
+                self._sums[name] += float(digits.cast(pl.Float64, strict=False).sum())
         self._waiting.append(rows)

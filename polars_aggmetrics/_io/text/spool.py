@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import uuid
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 import polars as pl
@@ -11,13 +12,14 @@ import polars as pl
 from ..._definitions.errors import AggMetricsError
 from ..._definitions.wording import preview
 from ..log_files import LogFile
-from ..paths import StorageOptions, is_url, naming_the_file
+from ..paths import StorageOptions, is_url, suffix_of
+from ..stores import store_of
 from ..wanted import Wanted
 from . import delimited
 from .decoding import TextOptions, line_blocks, open_text
 from .delimited import DelimitedFile
 from .json_files import JsonFile, is_json
-from .spreadsheets import SpreadsheetFile
+from .spreadsheets import Sheet, SpreadsheetFile
 from .survey import Survey
 
 _FILE = "_polars_aggmetrics_file"
@@ -38,6 +40,8 @@ class Spool:
         self._survey = Survey(wanted)
         self._separators: dict[str, str] = {}
         self._waiting: list[pl.DataFrame] = []
+        self._writer, self._writing = ThreadPoolExecutor(1), Future[None]()
+        self._writing.set_result(None)
         self._parts: dict[tuple[tuple[str, pl.DataType], ...], list[Path]] = {}
 
     def add(self, file: LogFile, storage_options: StorageOptions) -> Sequence[str]:
@@ -46,9 +50,13 @@ class Spool:
             raise AggMetricsError(
                 f"Only named columns are read from {file.path!r}; name them in place of a selector."
             )
+        local = file.path
+        if is_url(file.path):
+            local = str(self._scratch() / f"{uuid.uuid4().hex}{suffix_of(file.path)}")
+            store_of(file.path, storage_options).download(file.path, Path(local))
         if file.format == "a spreadsheet":
-            return self._add(SpreadsheetFile(file.path, self.wanted), "")
-        local = self._downloaded(file.path, storage_options) if is_url(file.path) else file.path
+            sheet = Sheet(local, self._options.sheet, file.path)
+            return self._add(SpreadsheetFile(file.path, sheet, self.wanted), "")
         with open_text(local, self._options.encoding, file.path) as text:
             blocks = line_blocks(text, delimited.BLOCK)
             first = next((block for block in blocks if not block.isspace()), None)
@@ -62,6 +70,8 @@ class Spool:
     ) -> list[tuple[str, pl.LazyFrame]]:
         """The rows with the columns that folders give, as frames with a name for messages."""
         self._write_part()
+        self._writing.result()
+        number = {path: place for place, path in enumerate(self._separators)}
         marks = self._survey.decimal_marks(self._separators, self._options.decimal)
         frames: list[tuple[str, pl.LazyFrame]] = []
         for mark in dict.fromkeys(marks.values()):
@@ -74,11 +84,15 @@ class Spool:
                 schema = dict(layout)
                 rows = pl.scan_parquet(parts, glob=False, hive_partitioning=False)
                 if len(paths) < len(marks):
-                    rows = rows.filter(pl.col(_FILE).is_in(paths))
+                    rows = rows.filter(pl.col(_FILE).is_in([number[path] for path in paths]))
                 columns = [typing.column(name, schema[name]) for name in schema if name != _FILE]
                 columns += [
                     pl.col(_FILE)
-                    .replace_strict(list(values), pl.concat(values.values()), default=None)
+                    .replace_strict(
+                        [number.get(path, -1 - at) for at, path in enumerate(values)],
+                        pl.concat(values.values()),
+                        default=None,
+                    )
                     .alias(name)
                     for name, values in constants.items()
                     if name not in schema
@@ -93,18 +107,18 @@ class Spool:
         self._separators[file.path], rows = file.separator, 0
         for batch in file.batches():
             rows += batch.height
-            self._hold(batch, file.path)
+            self._hold(batch)
         if not rows:
             names = [name for name in file.columns if name in self.wanted.roles]
-            self._hold(pl.DataFrame(schema=dict.fromkeys(names, pl.String)), file.path)
+            self._hold(pl.DataFrame(schema=dict.fromkeys(names, pl.String)))
+        self._writing.result()
         self._note(f"{file.path!r}: {encoding}{file.dialect}, {rows:,} rows")
         return file.columns
 
-    def _hold(self, batch: pl.DataFrame, path: str) -> None:
-        if not batch.width and not batch.height:
-            batch = pl.DataFrame(schema={_FILE: pl.String})
-        else:
-            batch = batch.hstack([pl.Series(_FILE, [path]).new_from_index(0, batch.height)])
+    def _hold(self, batch: pl.DataFrame) -> None:
+        """Of the latest file."""
+        file = pl.Series(_FILE, [len(self._separators) - 1], pl.Int32)
+        batch = pl.DataFrame([*batch, file.new_from_index(0, batch.height)])
         if self._waiting and batch.schema != self._waiting[0].schema:
             self._write_part()
         self._waiting.append(batch)
@@ -115,20 +129,14 @@ class Spool:
             self._write_part()
 
     def _write_part(self) -> None:
-        if not self._waiting:
-            return
-        rows = pl.concat(self._waiting).with_columns(
-            (pl.selectors.string() - pl.selectors.by_name(_FILE)).str.strip_chars()
-        )
-        self._waiting = []
-        self._survey.add(rows, _FILE)
+        """In the background, while the next rows are read."""
+        if self._waiting:
+            rows, self._waiting = pl.concat(self._waiting), []
+            self._writing.result()
+            self._writing = self._writer.submit(self._write, rows, list(self._separators))
+
+    def _write(self, rows: pl.DataFrame, paths: Sequence[str]) -> None:
+        rows = self._survey.add(rows, _FILE, paths)
         part = self._scratch() / f"{uuid.uuid4().hex}.parquet"
         rows.write_parquet(part, compression="lz4", statistics=False)
         self._parts.setdefault(tuple(rows.schema.items()), []).append(part)
-
-    def _downloaded(self, url: str, storage_options: StorageOptions) -> str:
-        copy = self._scratch() / uuid.uuid4().hex
-        with naming_the_file(url, "UTF-8 text"):
-            lines = pl.scan_lines(url, glob=False, storage_options=storage_options)
-            lines.sink_csv(copy, include_header=False, quote_style="never")
-        return str(copy)

@@ -8,8 +8,8 @@ import polars as pl
 
 from ..._definitions.errors import AggMetricsError
 from ..._definitions.extras import require
-from ..._definitions.wording import first_line
-from ..wanted import Wanted
+from ..._definitions.wording import first_line, nearest, preview
+from ..wanted import AS_SHOWN, Wanted
 from .headers import MOST_TITLE_ROWS, Header, find_header, names_of, places_in
 from .rows import RowFilter
 from .typed_cells import spelled
@@ -17,7 +17,7 @@ from .typed_cells import spelled
 
 def sheet_rows(path: str) -> list[list[str]]:
     """Every cell as text. A number is spelled exactly, so that no decimal mark can change it."""
-    sheet = _Sheet(path)
+    sheet = Sheet(path)
     return [
         list(row)
         for row in zip(
@@ -31,8 +31,8 @@ class SpreadsheetFile:
 
     separator = ","
 
-    def __init__(self, path: str, wanted: Wanted) -> None:
-        self.path, self._wanted, self._sheet = path, wanted, _Sheet(path)
+    def __init__(self, path: str, sheet: Sheet, wanted: Wanted) -> None:
+        self.path, self._wanted, self._sheet = path, wanted, sheet
         top = self._sheet.text.head(MOST_TITLE_ROWS).rows()
         rows = (Header([cell.strip() for cell in row], line) for line, row in enumerate(top, 1))
         self._header = find_header(rows, wanted.roles)
@@ -43,21 +43,29 @@ class SpreadsheetFile:
     def batches(self) -> Iterator[pl.DataFrame]:
         text = self._sheet.text
         for name, at in self._places.items():
-            cells = self._sheet.column(at, exact=self._wanted.roles[name] != "key")
+            cells = self._sheet.column(at, exact=self._wanted.roles[name] not in AS_SHOWN)
             text = text.with_columns(pl.Series(text.columns[at], cells))
-        kept = RowFilter(self._header.cells, self._places, self._wanted.having("label"), self.path)
+        kept = RowFilter(self._header.cells, self._places, self._wanted, self.path)
         for row in text.slice(self._header.line).iter_rows():
             kept.add(row)
         kept.end_table()
         yield from kept.take()
 
 
-class _Sheet:
-    def __init__(self, path: str) -> None:
-        fastexcel = require("fastexcel", "cli")
+class Sheet:
+    """The sheet of that `name`, or else the only one with a table."""
+
+    def __init__(self, local: str, name: str | None = None, called: str | None = None) -> None:
+        fastexcel, path = require("fastexcel", "cli"), called or local
         try:
-            self._book = fastexcel.read_excel(path)
-            sheets = {name: self._load(name, "string") for name in self._book.sheet_names}
+            self._book = fastexcel.read_excel(local)
+            names = self._book.sheet_names
+            if name is not None and name not in names:
+                raise AggMetricsError(
+                    f"{path!r} has no sheet {name!r}.{nearest(name, names)} Its sheets are "
+                    f"{preview(names)}."
+                )
+            sheets = {each: self._load(each, "string") for each in ([name] if name else names)}
         except fastexcel.FastExcelError as error:
             raise AggMetricsError(
                 f"Cannot read {path!r} as a spreadsheet: {first_line(error)}"
@@ -68,8 +76,8 @@ class _Sheet:
             raise AggMetricsError(f"{path!r} is empty.")
         if len(tables) > 1:
             raise AggMetricsError(
-                f"{path!r} has tables on the sheets {tables}. Save the one that is meant as a file "
-                "of its own."
+                f"{path!r} has tables on the sheets {tables}. Choose a log's with `sheet`, or save "
+                "the one that is meant as a file of its own."
             )
         (self.name,) = tables
         self.text = sheets[self.name].fill_null("")

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import polars as pl
 
 from ..._definitions.labels import Label, limit_classes
-from ..wanted import Wanted
+from ..wanted import AS_SHOWN, NUMBER, NUMBERS, TEXT, Wanted
 from . import values
 from .values import DecimalEvidence
 
@@ -20,9 +20,34 @@ _KINDS: dict[str, Callable[[pl.Expr], pl.Expr]] = {
     "Booleans": lambda text: text.str.contains("(?i)^(true|false)$"),
     "dates": lambda text: text.str.contains(rf"^{_DATE}$"),
     "times": lambda text: text.str.contains(rf"^{_DATE}([T ]|$)"),
-    "lists": lambda text: text.str.starts_with("["),
+    "lists": lambda text: text.str.contains(r"^\[|^[\d.,]*\*[\d.]+,|^[\d.,]+,\*"),
+    "scored labels": lambda text: text.str.contains(r"""^\[\s*\{.*["']score["']"""),
+    "label lists": lambda text: text.str.contains(r"""^\[\s*["']"""),
+    "short numbers": lambda text: (
+        text.str.contains(r"^-?(0|[1-9]\d*)(\.(0|\d*[1-9]))?$")
+        & (
+            (text.str.len_bytes() <= 15)
+            | (text.cast(pl.Float64, strict=False).cast(pl.String) == text)
+        )
+    ),
+    "plain dates": lambda text: (
+        text.str.to_date("%Y-%m-%d", strict=False).cast(pl.String).eq_missing(text)
+    ),
+    "plain times": lambda text: text.str.contains(
+        r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?$"
+    ),
 }
-"""What a column with no set role may hold. It is read as the first kind that fits every cell."""
+_OF_NUMBERS = ("scored labels", "label lists", "lists")
+_POSSIBLE: dict[str, Sequence[str]] = {
+    **dict.fromkeys(NUMBERS, _OF_NUMBERS),
+    **dict.fromkeys(
+        ("any", "unknown"), ("integers", "numbers", "Booleans", "dates", "times", *_OF_NUMBERS)
+    ),
+    "id": ("integers",),
+    "kept": ("integers", "short numbers", "Booleans", "plain dates", "plain times"),
+    "text": (),
+}
+"""What a column of each role may hold. It is read as the first kind that fits every cell."""
 
 
 class Survey:
@@ -35,13 +60,24 @@ class Survey:
         self.texts: dict[str, set[str]] = {name: set() for name in wanted.roles}
         self.kinds: dict[str, list[str]] = {}
 
-    def add(self, rows: pl.DataFrame, file: str) -> None:
-        """Look at some rows. The column `file` says where each is from."""
+    def add(self, rows: pl.DataFrame, file: str, paths: Sequence[str]) -> pl.DataFrame:
+        """Look at some rows, and give them back without spaces around their cells.
+
+        The column `file` says which of the `paths` each is from.
+        """
+        files, text = rows[file].rle().struct.field("value"), pl.col("text")
         for name, role in self.wanted.roles.items():
             if rows.schema.get(name) != pl.String:
                 continue
-            text = pl.col("text")
-            cells = rows.lazy().select(file=file, text=name).drop_nulls().unique().collect()
+            if len(files) == 1:
+                cells = rows[name].unique().to_frame("text").with_columns(file=pl.lit(files[0]))
+            else:
+                cells = rows.select(file=file, text=name).unique()
+            cells = cells.drop_nulls()
+            cells = cells.with_columns(file=pl.Series(paths)[cells["file"]])
+            if role != "text" and not cells["text"].str.strip_chars().equals(cells["text"]):
+                rows = rows.with_columns(pl.col(name).str.strip_chars())
+                cells = cells.with_columns(text.str.strip_chars())
             if role == "label set":
                 cells = (
                     cells.with_columns(values.label_lists(text))
@@ -49,21 +85,27 @@ class Survey:
                     .drop_nulls()
                     .unique()
                 )
-            if role in ("number", "id", "any", "unknown"):
-                self._narrow_kinds(name, cells.filter(~text.is_in(values.MISSING)))
+            if role in NUMBERS:
+                cells = cells.with_columns(_unstarred(text))
+            if role in _POSSIBLE:
+                self._narrow_kinds(
+                    name,
+                    cells.filter(~text.is_in([""] if role in ("kept", "text") else values.MISSING)),
+                )
             else:
                 self.texts[name].update(cells["text"])
             if role in ("label", "label set"):
                 limit_classes(len(self.texts[name] - set(values.MISSING)), f"column {name!r}")
                 for path, texts in cells.group_by("file").agg(text).rows():
                     self._labels.setdefault(path, {}).setdefault(name, set()).update(texts)
-            if role not in ("key", "id"):
+            if role not in ("id", *AS_SHOWN):
                 for path, *found in (
                     cells.group_by("file").agg(**values.decimal_evidence(text)).rows()
                 ):
                     self._evidence.setdefault(path, {}).setdefault(name, []).append(
                         DecimalEvidence(*found)
                     )
+        return rows
 
     def decimal_marks(self, separators: Mapping[str, str], stated: str | None) -> dict[str, str]:
         """Each file's decimal mark."""
@@ -104,15 +146,14 @@ class Survey:
             meanings |= dict.fromkeys(names, found)
         for name in self.wanted.having("key"):
             meanings[name] = values.segment_meanings(self.texts[name], mark)
-        return Typing(self.wanted, self.kinds, meanings, mark)
+        return Typing(self.wanted, self.kinds, self.texts, meanings, mark)
 
     def _narrow_kinds(self, name: str, cells: pl.DataFrame) -> None:
         if cells.is_empty():
             return
         role = self.wanted.roles[name]
-        at_first = {"number": ["lists"], "id": ["integers"]}.get(role, list(_KINDS))
-        possible = self.kinds.get(name, at_first)
-        if role in ("id", "unknown") and cells["text"].str.contains(_CODE).any():
+        possible = self.kinds.get(name, _POSSIBLE[role])
+        if role in ("id", "unknown", "kept") and cells["text"].str.contains(_CODE).any():
             possible = [kind for kind in possible if kind not in ("integers", "numbers")]
         self.kinds[name] = [
             kind for kind in possible if cells.select(_KINDS[kind](pl.col("text")).all()).item()
@@ -125,6 +166,7 @@ class Typing:
 
     wanted: Wanted
     kinds: Mapping[str, Sequence[str]]
+    texts: Mapping[str, Collection[str]]
     meanings: Mapping[str, dict[str, Label]]
     mark: str
 
@@ -143,30 +185,41 @@ class Typing:
                 values.with_meanings(pl.element(), self.meanings[name])
             )
         elif name in self.meanings:
-            typed = values.with_meanings(cells, self.meanings[name])
+            typed = values.with_meanings(cells, self.meanings[name], self.texts[name])
         elif name not in self.kinds:
             typed = pl.lit(None)
         else:
-            typed = self._of_kind(
-                name, next(iter(self.kinds[name]), "numbers" if role == "number" else "text")
-            )
+            kind = next(iter(self.kinds[name]), "numbers" if role in NUMBERS else "text")
+            typed = self._of_kind(_unstarred(cells) if role in NUMBERS else cells, name, kind)
+        if role == "number and text":
+            typed = pl.struct(typed.alias(NUMBER), pl.when(cells != "").then(cells).alias(TEXT))
         return typed.alias(name)
 
-    def _of_kind(self, name: str, kind: str) -> pl.Expr:
-        cells = pl.col(name)
+    def _of_kind(self, cells: pl.Expr, name: str, kind: str) -> pl.Expr:
         match kind:
             case "integers":
                 return cells.cast(pl.Int64, strict=False)
             case "numbers":
                 return values.numbers(cells, self.mark, name)
+            case "short numbers":
+                return cells.cast(pl.Float64, strict=False)
             case "Booleans":
                 return pl.when(~cells.is_in(values.MISSING)).then(
                     cells.str.to_lowercase() == "true"
                 )
-            case "dates":
+            case "dates" | "plain dates":
                 return values.times(cells, name).dt.date()
-            case "times":
+            case "times" | "plain times":
                 return values.times(cells, name)
             case "lists":
                 return values.number_lists(cells, name)
+            case "label lists":
+                return values.label_lists(cells)
+            case "scored labels":
+                return values.scored_labels(cells)
         return pl.when(cells != "").then(cells)
+
+
+def _unstarred(cells: pl.Expr) -> pl.Expr:
+    """Weka puts a star on the probability of the predicted class."""
+    return pl.when(cells.str.contains(r"^\*[\d.E-]+$")).then(cells.str.slice(1)).otherwise(cells)

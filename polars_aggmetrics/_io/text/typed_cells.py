@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import polars as pl
 
 from ..._definitions.errors import AggMetricsError
 from ..._definitions.wording import first_line
-from ..wanted import Role
+from ..wanted import AS_SHOWN, Role
 
 
 def typed_column(name: str, values: Sequence[Any], role: Role, path: str) -> pl.Series:
@@ -21,8 +22,15 @@ def typed_column(name: str, values: Sequence[Any], role: Role, path: str) -> pl.
                 each if each is None or isinstance(each, list | dict) else [each] for each in values
             ]
         return _nested(name, values, path)
+    if kinds == {str}:
+        return pl.Series(name, values, pl.String)
+    if role == "key" and kinds == {int}:
+        with suppress(TypeError, OverflowError):
+            return pl.Series(name, values, pl.Int64).cast(pl.String)
     if role == "key" or str in kinds:
-        return pl.Series(name, [spelled(value, exact=role != "key") for value in values], pl.String)
+        return pl.Series(
+            name, [spelled(value, exact=role not in AS_SHOWN) for value in values], pl.String
+        )
     dtype = (
         pl.Float64
         if float in kinds

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 import polars as pl
 
@@ -17,8 +17,7 @@ from ..._expressions.inputs.encoding import INTERNED
 from ..spelling import check_spelling
 
 MISSING = ["", "NA", "N/A", "n/a", "na", "NaN", "nan", "null", "NULL", "#N/A", "<NA>", "\\N"]
-
-
+TimeUnit: TypeAlias = Literal["us", "ns"]
 _LONGEST_NUMBER = 400
 
 
@@ -114,7 +113,7 @@ def numbers(values: pl.Expr, mark: str, column: str) -> pl.Expr:
 
 def number_lists(values: pl.Expr, column: str) -> pl.Expr:
     """From cells like `[0.2, 0.8]` or, from NumPy, `[0.2 0.8]` and `[np.float32(0.2)]`."""
-    entries = values.str.replace_all(r"np\.\w+\(", "").str.extract_all(r"[^\s,;\[\]()]+")
+    entries = values.str.replace_all(r"np\.\w+\(", "").str.extract_all(r"[^\s,;\[\]()*]+")
     numbers = entries.list.eval(pl.element().cast(pl.Float64, strict=False))
     understood = entries.list.eval(
         pl.element().is_in([*MISSING, "None"])
@@ -122,6 +121,15 @@ def number_lists(values: pl.Expr, column: str) -> pl.Expr:
     )
     readable = pl.when(~values.is_in(MISSING), understood.list.all()).then(numbers)
     return _checked(readable, values, column, "which is not a list of numbers")
+
+
+def scored_labels(values: pl.Expr) -> pl.Expr:
+    """From cells like `[{'label': 'b', 'score': 0.9}, ...]`."""
+    entry = pl.element().str
+    label = entry.extract(r"""["']label["']:\s*["']?(.*?)["']?\s*(?:,\s*["']|\})""")
+    score = entry.extract(r"""["']score["']:\s*([^,}\s]+)""").cast(pl.Float64, strict=False)
+    records = values.str.extract_all(r"\{[^{}]*\}").list.eval(pl.struct(label=label, score=score))
+    return pl.when(~values.is_in(MISSING)).then(records)
 
 
 def label_lists(values: pl.Expr) -> pl.Expr:
@@ -138,8 +146,8 @@ def label_lists(values: pl.Expr) -> pl.Expr:
     )
 
 
-def times(values: pl.Expr, column: str) -> pl.Expr:
-    """Year-first times and day.month.year. Those with an offset are taken to UTC."""
+def year_first(values: pl.Expr, unit: TimeUnit = "us") -> pl.Expr:
+    """Year-first times and day.month.year, else null. Those with an offset are taken to UTC."""
     text = (
         values.str.replace(r"^(\d{1,2})\.(\d{1,2})\.(\d{4})", "${3}-${2}-${1}")
         .str.replace(r"^(\d{4})[/.](\d{1,2})[/.](\d{1,2})", "${1}-${2}-${3}")
@@ -148,14 +156,18 @@ def times(values: pl.Expr, column: str) -> pl.Expr:
     )
     formats = ["%Y-%m-%d", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%d %H:%M"]
     tries = [
-        text.str.to_datetime(form, time_unit="us", strict=False).dt.replace_time_zone(None)
+        text.str.to_datetime(form, time_unit=unit, strict=False).dt.replace_time_zone(None)
         for form in [*formats, *(f"{form}%#z" for form in formats[1:])]
     ]
-    result = pl.when(text.str.contains(r"^\d{4}-")).then(pl.coalesce(tries))
+    return pl.when(text.str.contains(r"^\d{4}-")).then(pl.coalesce(tries))
+
+
+def times(values: pl.Expr, column: str, unit: TimeUnit = "us") -> pl.Expr:
     expected = (
-        "which is not a time that can be read in only one way; write it year first, as 2026-03-01"
+        "which is not a time that can be read in only one way; write it year first, as 2026-03-01, "
+        "or give its `time_format`"
     )
-    return _checked(result, values, column, expected)
+    return _checked(year_first(values, unit), values, column, expected)
 
 
 def as_numbers(texts: Sequence[str], mark: str) -> dict[str, Label]:
@@ -214,11 +226,17 @@ def segment_meanings(texts: Iterable[str], mark: str) -> dict[str, Label]:
     return {text: text for text in found}
 
 
-def with_meanings(values: pl.Expr, meanings: dict[str, Label]) -> pl.Expr:
+def with_meanings(
+    values: pl.Expr, meanings: dict[str, Label], seen: Collection[str] = ()
+) -> pl.Expr:
+    """Where all the texts that were `seen` spell their own meanings, no lookup is needed."""
     if not meanings:
         return values.cast(pl.Null, strict=False)
     scale = Scale(tuple(dict.fromkeys(meanings.values())))
     dtype = pl.String() if scale.kind == "text" else scale.dtype
+    is_plain = all(str(meanings.get(text)) == text and text in meanings for text in seen)
+    if seen and is_plain and dtype in (pl.String, pl.Int64):
+        return values.cast(dtype)
     return values.replace_strict(
         list(meanings), pl.Series(list(meanings.values()), dtype=dtype, strict=False), default=None
     )
