@@ -15,6 +15,7 @@ SUITES = [
     "analysis",
     "coverage",
     "verdicts",
+    "models",
     "scores",
     "policies",
     "weekly",

@@ -74,6 +74,7 @@ __all__ = [
     "argmax",
     "average_precision",
     "best_cutoff",
+    "break_even",
     "brier",
     "brier_parts",
     "calibration",
@@ -96,6 +97,7 @@ __all__ = [
     "gate",
     "jaccard",
     "join_truth",
+    "leaderboard",
     "log_loss",
     "mae",
     "make_scorer",
@@ -137,6 +139,8 @@ _ON_FIRST_USE = {
     "Policy": "._api.policies",
     "fit_policy": "._api.policies",
     "count": "._api.counting",
+    "leaderboard": "._api.choosing",
+    "break_even": "._api.choosing",
     "Log": "._io.log",
     "join_truth": "._io.joining",
     "pair_models": "._io.joining",
@@ -153,6 +157,7 @@ _ON_FIRST_USE = {
 }
 
 if _typing.TYPE_CHECKING:
+    from ._api.choosing import break_even, leaderboard
     from ._api.comparing import compare, flips
     from ._api.counting import count
     from ._api.counts import Counts

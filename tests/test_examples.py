@@ -98,3 +98,9 @@ def test_allocated_reviews_keep_to_the_capacity_and_beat_the_riskiest(example):
     reviews, costs = zip(*((float(n), int(cost.replace(",", ""))) for n, cost in rows), strict=True)
     assert reviews[2] <= 25 < reviews[3]
     assert list(costs) == sorted(costs, reverse=True)
+
+
+def test_cross_validated_models_end_in_one_to_ship(example):
+    printed = example("choose_a_model.py")
+    assert re.search(r"deep tree .* false", printed)
+    assert "Ship 'logistic'" in printed

@@ -13,6 +13,8 @@ from .._counts.state import BASELINE, HAS_SCORES, OTHERS, PRED, ROWS, SEGMENT, T
 from .._definitions.arrays import ratio
 
 LABELLED = pl.col(TRUTH).is_not_null()
+STRAY_SHARE = 0.01
+"""Of the rows that another model answered, how many one may skip and not be held to account."""
 _FEWER_LABELS, _CHANCE = 0.92, 0.001
 """The first is a share of the peers' labels, once for each key of a stratum."""
 

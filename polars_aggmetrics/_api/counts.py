@@ -12,8 +12,10 @@ import polars as pl
 
 from .._analysis import class_mix, comparison
 from .._analysis import slices as slicing
+from .._analysis.break_even import of_fixed_decisions
 from .._analysis.diagnostics.diagnose import diagnose
 from .._analysis.gaps import gaps
+from .._analysis.leaderboard import leaderboard
 from .._analysis.monitoring.monitor import USUAL_REFERENCE, Monitor
 from .._analysis.ranking import worst_segments
 from .._counts import aligning, pooling, storage
@@ -273,6 +275,39 @@ class Counts:
         return comparison.unpaired(
             self._candidate, candidate_of(other, "other"), metrics, costs, undefined, ci, seed
         ).frame()
+
+    def leaderboard(
+        self,
+        metric: MetricSpec,
+        *,
+        costs: Costs | None = None,
+        undefined: Undefined = "exclude",
+        ci: float = 0.95,
+        seed: int = 0,
+    ) -> pl.DataFrame:
+        """Rank the models of `am.count(models=...)`, on the rows that all of them answered.
+
+        Returns:
+            A row per segment and model, best first: the keys, `model`, `n`, and the `value` with
+                `low` and `high`. Then how far it is `behind` the best other model, and its `rank`,
+                each with `_low` and `_high` that hold for all models at once. A `contender` may be
+                the best. The leader's `expected` value has the luck of being chosen taken out.
+                `n_left_out` labelled rows were not answered by all, and `n_no_prediction` not by
+                this model.
+        """
+        return leaderboard(self._table, metric, costs, undefined, ci, seed)
+
+    def break_even(
+        self, ratios: tuple[float, float] = (0.1, 10), *, ci: float = 0.95, seed: int = 0
+    ) -> pl.DataFrame:
+        """The cheapest model as the price of a step under, over that of a step over, is varied.
+
+        Returns:
+            A row per segment and stretch of `ratios`: the keys, `ratio_from`, `ratio_to`, the
+                cheapest `model`, the `contenders` that may be the cheapest within it, and the
+                `dominated` models, which cost more than this one at any ratio.
+        """
+        return of_fixed_decisions(self._table, ratios, ci, seed)
 
     def slices(
         self,

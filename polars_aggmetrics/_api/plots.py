@@ -7,14 +7,16 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
+from .._analysis.leaderboard import leaderboard
 from .._counts.count_table import CountTable
-from .._counts.pooling import candidate_only
+from .._counts.pooling import candidate_only, rollup
 from .._counts.request import By
 from .._definitions.arguments import listed
 from .._definitions.costs import Costs
 from .._definitions.measures import Measure
-from .._definitions.names import MetricSpec
+from .._definitions.names import MetricSpec, metric_info
 from .._plots import charts, curves, trend
+from .._plots import models as of_models
 from .._plots.curves import CurveTask
 
 if TYPE_CHECKING:
@@ -80,6 +82,17 @@ class Plots:
     ) -> alt.LayerChart:
         """A metric per segment with its interval; of many segments, the `most` that lose most."""
         return charts.segments(self._segments, metric, costs, ci, seed, most)
+
+    def leaderboard(
+        self, metric: MetricSpec, *, costs: Costs | None = None, ci: float = 0.95, seed: int = 0
+    ) -> alt.LayerChart:
+        """Each model's interval, best first, with the contenders marked. It pools all segments."""
+        board = leaderboard(rollup(self._models, []), metric, costs, "exclude", ci, seed)
+        return of_models.leaderboard(board, metric_info(metric).name)
+
+    def break_even(self, ratios: tuple[float, float] = (0.1, 10)) -> alt.LayerChart:
+        """Each model's cost against the ratio of the prices, with the crossings named."""
+        return of_models.break_even(rollup(self._models, []), ratios)
 
     def over_time(
         self,

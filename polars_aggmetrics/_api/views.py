@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from .._analysis.coverage import row_kinds
-from .._counts.counting import Counter
+from .._counts.counting import Counter, count_source
 from .._counts.request import Cluster, Request, as_keys
 from .._counts.views import Question, Views
 from .._definitions.errors import warn
@@ -28,6 +28,7 @@ __all__ = [
     "Question",
     "Request",
     "Views",
+    "count_several",
     "coverage_of",
     "few_periods_in",
     "open_views",
@@ -57,6 +58,10 @@ def open_views(
         if name == time and not is_finer:
             counter = replace(counter, request=replace(counter.request, period=key))
     return Views(counter, time if time in counter.keys else None, by_period=by_period)
+
+
+def count_several(source: Any, request: Request, client: Any) -> Counts:
+    return Counts(count_source(source, request, None, client))
 
 
 def stored_views(counts: Counts, time: str | None, cluster: Cluster) -> Views:

@@ -15,11 +15,20 @@ import polars_aggmetrics as am
 
 from .._api.views import Question, warn_of_few_periods
 from .._definitions.errors import AggMetricsError, warn
+from .._job import ranking
 from .._job.deciding import decided_rows, policy_as_sql
 from .._job.job import Job
 from .._job.settings import ANNOTATIONS, settings_from
 from .errors import plain_errors, tell
-from .writing import format_for, is_terminal, say, write_bytes, write_rows, write_table
+from .writing import (
+    format_for,
+    is_terminal,
+    say,
+    write_bytes,
+    write_rows,
+    write_table,
+    write_tables,
+)
 
 app = typer.Typer(
     help="Score a classifier from its prediction logs. Bad input exits 2.",
@@ -43,7 +52,8 @@ def command(options: str) -> Callable[[Callable[[Job], None]], None]:
         def run(**flags: Any) -> None:
             with plain_errors():
                 keeps_scores = body.__name__ in ("count", "report")
-                job = Job(settings_from(flags), "reference" in chosen, keeps_scores=keeps_scores)
+                compares, ranks = "reference" in chosen, body.__name__ == "leaderboard"
+                job = Job(settings_from(flags), compares, keeps_scores=keeps_scores, ranks=ranks)
                 try:
                     body(job)
                 except typer.Exit:
@@ -113,14 +123,14 @@ def _one_metric(job: Job, why: str) -> str:
     return metric
 
 
-@command(f"{_COUNTING} metric undefined ci seed format")
+@command(f"{_COUNTING} model metric undefined ci seed format")
 def score(job: Job) -> None:
     """Print a scorecard, with a row per segment."""
     options = job.settings.given("undefined", "ci", "seed")
     _emit(job, lambda: job.count().score(job.settings.metric, costs=job.costs, **options))
 
 
-@command(f"{_COUNTING} baseline")
+@command(f"{_COUNTING} model baseline")
 def count(job: Job) -> None:
     """Store the counts as a small Parquet file, which the other commands read."""
     if job.settings.output is None:
@@ -150,6 +160,20 @@ def compare(job: Job) -> None:
         _emit(
             job, lambda: counts(reference, "candidate").compare(counts(job, "candidate"), **options)
         )
+
+
+@command(f"{_LABELLED} model decide by total metric ratios undefined ci seed format")
+def leaderboard(job: Job) -> None:
+    """Rank several models and, with --ratios, say which is cheapest over a range of prices."""
+    s, tables = job.settings, {}
+    with _working(job):
+        if not (s.ratios and job.costs is None and (s.decide or not s.metric)):
+            tables["leaderboard"] = ranking.board(
+                job, _one_metric(job, "Models are ranked by one metric")
+            )
+        if s.ratios:
+            tables["stretches"] = ranking.stretches(job)
+    write_tables(tables, format_for(s.format, s.output), s.output)
 
 
 @command(f"{_COUNTING} metric undefined depth fdr format")

@@ -8,6 +8,7 @@ import os
 import shutil
 import sys
 import tempfile
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TextIO
@@ -53,6 +54,22 @@ def format_for(given: str | None, output: str | None, otherwise: str = "table") 
 
 def write_table(frame: pl.DataFrame, form: str, output: str | None) -> None:
     write_rows(frame.lazy(), form, output)
+
+
+def write_tables(tables: Mapping[str, pl.DataFrame], form: str, output: str | None) -> None:
+    """One below the other, or as a JSON object. A format that holds one table gets the last."""
+    *others, last = tables.values()
+    if others and form == "table":
+        terminal = output is None and is_terminal(sys.stdout)
+        texts = (_readable(each, terminal=terminal) for each in tables.values())
+        write_bytes("\n".join(texts).encode(), output)
+    elif others and form == "json":
+        fields = (f'"{name}":{each.write_json()}' for name, each in tables.items())
+        write_bytes(f"{{{','.join(fields)}}}\n".encode(), output)
+    else:
+        for line in "".join(_readable(each, terminal=False) for each in others).splitlines():
+            tell(line)
+        write_table(last, form, output)
 
 
 def write_rows(rows: pl.LazyFrame, form: str, output: str | None) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import polars as pl
@@ -13,7 +13,7 @@ from .._io.log import open_source
 from .._io.paths import StorageOptions
 from .._io.sources import Source
 from .blocks import with_row_numbers
-from .count_table import CountTable
+from .count_table import Clustering, CountTable
 from .models import as_one_table, with_offers
 from .multilabel import count_label_sets
 from .on_dask import count_on_dask
@@ -21,7 +21,7 @@ from .predicting import with_predictions
 from .request import Request, key_names
 from .single_label import count_labels
 from .state import HAS_SCORES, ROWS, SCORED
-from .view import View
+from .view import Kept, View
 
 
 @dataclass(frozen=True)
@@ -61,9 +61,19 @@ class Counter:
         state, whole = self.request.state, View.whole(self.keys, self.request.state)
         if not state.models:
             return self.count([whole])[0]
-        return as_one_table(
-            self.count([whole._replace(models=(at,)) for at in range(len(state.models))])
+        return self.count_models(whole.scores)
+
+    def count_models(self, scores: Kept) -> CountTable:
+        """Every model's own counts under the key `model`, with any periods as clusters."""
+        size, whole = len(self.request.models), View.whole(self.keys, self.request.state)
+        kinds: list[Any] = [whole.blocks, *["period"] * (self.request.period is not None)]
+        scores = scores if self.request.state.predicts else whole.scores
+        views = [View(self.keys, (at,), kind, scores) for kind in kinds for at in range(size)]
+        tables = self.count(views)
+        main, *of_periods = (
+            as_one_table(tables[at : at + size]) for at in range(0, len(views), size)
         )
+        return replace(main, clusterings=tuple(Clustering((each,), True) for each in of_periods))
 
     def _tell(self, table: CountTable) -> None:
         rows = table.frame.lazy().filter(table.whole_rows)

@@ -12,7 +12,13 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import polars as pl
 
-from .._analysis.coverage import LABELLED, answered, answered_by_baseline, short_of_labels
+from .._analysis.coverage import (
+    LABELLED,
+    STRAY_SHARE,
+    answered,
+    answered_by_baseline,
+    short_of_labels,
+)
 from .._counts.count_table import CountTable
 from .._counts.state import BASELINE, OTHERS, PRED, ROWS, SEGMENT, TRUTH
 from .._definitions.arrays import Floats
@@ -21,8 +27,8 @@ from .findings import Cause
 from .freshness import LAST, Calendar
 from .selecting import Selection
 
-OF_BASELINE, OF_ALL = 0.01, 0.1
-"""The shares of the baseline's rows and of all rows that a model may leave unanswered."""
+OF_ALL = 0.1
+"""The share of all rows that a model may leave unanswered."""
 NOTICEABLE = 0.01
 """The share of a check's rows from which a part that has ended holds the check up."""
 WINDOW, WAITS = "_window", "_waits"
@@ -74,7 +80,7 @@ class BlindSpots:
         sums = pl.sum(ROWS, _UNANSWERED, _ONLY_BASELINE, OTHERS)
         lacking, rows = pl.col(_UNANSWERED), pl.col(ROWS)
         too_many = (lacking > OF_ALL * rows) | (
-            pl.col(_ONLY_BASELINE) > OF_BASELINE * pl.col(OTHERS)
+            pl.col(_ONLY_BASELINE) > STRAY_SHARE * pl.col(OTHERS)
         )
         found = []
         for by, sizes in [((), self._own), *self._by_one_key()]:

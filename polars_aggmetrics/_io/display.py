@@ -88,7 +88,9 @@ def displayed(frame: pl.DataFrame) -> Displayed:
     ends = {name: [f"{name}_low", f"{name}_high"] for name in frame.columns}
     ends |= {name: ["low", "high"] for name in ("difference", "value")}
     ends = {
-        k: v for k, v in ends.items() if all(frame.schema.get(n) == pl.Float64 for n in [k, *v])
+        k: v
+        for k, v in ends.items()
+        if all(frame.schema.get(n) == (pl.Int64 if k == "rank" else pl.Float64) for n in [k, *v])
     }
     names = [name for name in frame.columns if not any(name in pair for pair in ends.values())]
 
@@ -99,6 +101,8 @@ def displayed(frame: pl.DataFrame) -> Displayed:
                 for row in zip(*(frame[n] for n in [name, *ends[name]]), strict=True)
             ]
         is_size = (name == "n" or name.startswith("n_")) and frame.schema[name].is_integer()
+        if frame.schema[name] == pl.List(pl.String):
+            return [shown(", ".join(names or ())) for names in frame[name].to_list()]
         return [
             f"{value:,}" if is_size and value is not None else shown(value) for value in frame[name]
         ]

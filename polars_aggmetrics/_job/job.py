@@ -13,15 +13,25 @@ import polars as pl
 
 import polars_aggmetrics as am
 
-from .._api.views import Finding, Gate, Question, Request, Views, open_views, stored_views
+from .._api.views import (
+    Finding,
+    Gate,
+    Question,
+    Request,
+    Views,
+    count_several,
+    open_views,
+    stored_views,
+)
 from .._definitions.arguments import repeated
 from .._definitions.errors import AggMetricsError, warn
 from .._io.log import as_log, is_log
 from .._io.paths import is_paths, located
 from .._io.spelling import alike_spellings, check_spelling, spelled_labels
-from .joined import Joined
+from .joined import Joined, columns_of
 from .models import Models
 from .settings import Settings
+from .several import matching
 
 
 @dataclass(frozen=True)
@@ -33,16 +43,18 @@ class Job:
         compares: Whether a policy is to be held against today's decisions, for want of a baseline.
         is_reference: Whether the inputs are only what others are compared with.
         keeps_scores: Whether scores go into bins even if no metric needs them.
+        ranks: Whether it is about all the models of a `model_column`, if `model` picks none.
     """
 
     settings: Settings
     compares: bool = False
     is_reference: bool = False
     keeps_scores: bool = False
+    ranks: bool = False
 
     def __post_init__(self) -> None:
         s = self.settings
-        pairs = s.model_column and s.baseline is not None
+        pairs = s.model_column and (s.baseline is not None or s.model or self.ranks)
         for wrong, message in (
             ((s.over is None) != (s.under is None), "`over` and `under` go together."),
             (
@@ -58,6 +70,15 @@ class Job:
             (
                 repeated(Path(located(x)).resolve() for x in (s.output, s.junit, s.sql) if x),
                 "`output` and the other file to write are the same; name two.",
+            ),
+            (
+                s.model
+                and (
+                    s.baseline
+                    or s.policy
+                    or (s.given("pred", "proba", "score") and not s.model_column)
+                ),
+                "`model` takes the place of `pred`, `proba`, `score`, `baseline` and `policy`.",
             ),
             (s.dialect and not s.sql, "`dialect` needs `sql`."),
             (s.policy and s.decide, "Give either `policy` or `decide`."),
@@ -131,19 +152,55 @@ class Job:
         if self.holds_counts or (s.truth_from is None and not s.model_column):
             return None
         self.models.check()
-        kinds = dict.fromkeys(filter(None, [s.cluster]), "id")
-        kinds |= dict.fromkeys(
-            [*self.keys, *(self.rules.keys if self.rules else ()), *filter(None, [s.model_column])],
-            "key",
-        )
-        kinds |= dict.fromkeys(filter(None, [s.time]), "time")
+        outputs, several = self.models.outputs, self.models.several
+        return Joined(s, self.log, self._truths, self.kinds, outputs, self.classes, several=several)
+
+    @property
+    def classes(self) -> Sequence[Any] | None:
+        """What the text of a label may spell."""
+        return self.costs.labels if isinstance(self.costs, am.CostMatrix) else self.labels
+
+    @property
+    def kinds(self) -> dict[str, str]:
+        """What the text of each column in use is taken for."""
+        s = self.settings
+        kinds = dict.fromkeys(self.features, "any") | dict.fromkeys(filter(None, [s.cluster]), "id")
+        keys = [
+            *self.keys,
+            *(self.rules.keys if self.rules else ()),
+            *filter(None, [s.model_column]),
+        ]
+        kinds |= dict.fromkeys(keys, "key") | dict.fromkeys(filter(None, [s.time]), "time")
         kinds |= dict.fromkeys(filter(None, [s.weight, s.stake, s.count]), "number")
-        labels, own = self.labels, self.models.kinds
-        if isinstance(self.costs, am.CostMatrix):
-            labels = self.costs.labels
-            if self.costs.actions != labels:  # then decisions are kept as they are written
-                own |= {name: "key" for name in own if own[name] == "label" and name != s.truth}
-        return Joined(s, self.log, self._truths, kinds | own, self.models.outputs, labels)
+        own = self.models.kinds
+        if isinstance(self.costs, am.CostMatrix) and self.costs.actions != self.costs.labels:
+            own |= {name: "key" for name in own if own[name] == "label" and name != s.truth}
+        return kinds | own
+
+    @cached_property
+    def features(self) -> list[str]:
+        s = self.settings
+        if not s.feature:
+            return []
+        columns = [
+            *columns_of(self.log),
+            *(columns_of(self._truths) if s.truth_from is not None else ()),
+        ]
+        taken = [*self._named_columns, *self.models.outputs, s.baseline, s.model_column, s.arrived]
+        return matching(s.feature, list(dict.fromkeys(columns)), "feature", taken)
+
+    @property
+    def _named_columns(self) -> list[str | None]:
+        s = self.settings
+        return [s.truth, s.weight, s.stake, s.count, *(s.on or ())]
+
+    @property
+    def several(self) -> dict[str, str]:
+        """Each model's name and column."""
+        self.models.check()
+        if self.joined and self.joined.models:
+            return self.joined.models
+        return {name: name for name in self.models.columns}
 
     @property
     def rows(self) -> Any:
@@ -203,7 +260,13 @@ class Job:
         s = self.settings
         metrics = [*(s.metric or ()), *(self.rules.metrics if self.rules else ())]
         needs = {am.metric_info(name).needs for name in metrics} - {"confusion"}
-        return Models(s, self.policy, needs, self.compares and s.reference is None)
+        columns, several = [], bool(s.model or (self.ranks and s.model_column))
+        if s.model and not (s.model_column or self.holds_counts):
+            taken = [*self._named_columns, *self.keys, s.cluster, s.time]
+            columns = matching(s.model, columns_of(self.log), "model", taken)
+        return Models(
+            s, self.policy, needs, self.compares and s.reference is None, columns, several
+        )
 
     @property
     def keys(self) -> list[str]:
@@ -284,6 +347,9 @@ class Job:
             return stored_views(self._stored(keys), s.time, self._cluster)
         self.models.check()
         columns: dict[str, Any] = {"pred": None, **self.models.keywords(keep_scores)}
+        if self.models.several:
+            columns = {"pred": None, "models": self.several, **s.given("decide")}
+            columns |= {} if s.bins is None else {"bins": s.bins or None}
         request = Request.of(
             **columns,
             by=self._with_period(keys),
@@ -292,6 +358,9 @@ class Job:
             cluster=self._cluster,
             **s.given("truth", "weight", "stake", "count", "task", "threshold"),
         )
+        if self.models.several:
+            counted = count_several(self.rows, replace(request, needs=self.models.needs), s.client)
+            return stored_views(counted, s.time, self._cluster)
         return open_views(self.rows, request, s.time, s.every, self._cluster, client=s.client)
 
     def fit(self, **goal: Any) -> am.Policy:
@@ -346,6 +415,9 @@ class Job:
                 raise AggMetricsError(
                     f"These counts were stored without {option}; count the logs again."
                 )
+        if s.model and "model" in counts.keys:
+            names = matching(s.model, counts.segments()["model"].unique().sort().to_list(), "model")
+            counts = counts.filter(pl.col("model").is_in(names))
         if isinstance(s.labels, str):  # stored text stays text, even where it spells numbers
             is_text = any(isinstance(label, str) for label in counts.labels)
             counts = counts.with_labels(spelled_labels(s.labels, as_text=is_text))

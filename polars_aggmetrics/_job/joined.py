@@ -22,6 +22,7 @@ from .._io.paths import READ_ERRORS
 from .._io.text.headers import plain
 from .._io.wanted import Wanted, root_of
 from .settings import Settings
+from .several import side_by_side
 
 _EPOCH = date(1970, 1, 1)
 
@@ -71,6 +72,7 @@ class Joined:
     Attributes:
         path: That file.
         candidate: The name of the model that is scored, if the log names models.
+        models: Or else, if several are scored, each one's column.
         unmatched, note: How many truths matched nothing, if they came apart, and that in words.
     """
 
@@ -82,6 +84,8 @@ class Joined:
         kinds: Mapping[str, str],
         outputs: Sequence[str],
         labels: Sequence[Any] | None,
+        *,
+        several: bool,
     ) -> None:
         self._settings, self._on = s, s.on or []
         folder = tempfile.mkdtemp(prefix="polars-aggmetrics-")
@@ -90,6 +94,7 @@ class Joined:
         self.candidate: str | None = None
         self.note: str | None = None
         self.unmatched = 0
+        self.models: dict[str, str] = {}
         ids, theirs = dict.fromkeys(self._on, "id"), {}
         if truths is not None:
             here, there = columns_of(predictions), columns_of(truths)
@@ -101,7 +106,11 @@ class Joined:
         ours = {name: kind for name, kind in kinds.items() if name not in theirs}
         try:
             rows = every_row = scanned(predictions, ours | ids, labels)
-            if s.model_column:
+            if s.model_column and several:
+                rows, self.models = side_by_side(
+                    rows, self._on, s.model_column, s.model or (), outputs, s.truth
+                )
+            elif s.model_column:
                 rows = self._of_models(rows, outputs)
             if truths is not None:
                 arrival = {s.arrived: "time"} if s.arrived else {}

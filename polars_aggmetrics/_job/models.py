@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,12 +23,16 @@ class Models:
         policy: What decides for the candidate, if anything does.
         needs: What the metrics need beyond predicted labels.
         against_today: Whether the decisions without the policy are the baseline, if none is named.
+        columns: Those that `model` picks in a wide log.
+        several: Whether the job is about those, or about all the models of a long log.
     """
 
     settings: Settings
     policy: am.Policy | None
     needs: Collection[str]
     against_today: bool
+    columns: Sequence[str] = ()
+    several: bool = False
 
     def check(self) -> None:
         if not self.settings.truth or not self.outputs:
@@ -56,6 +60,11 @@ class Models:
     def outputs(self) -> list[str]:
         """The candidate's columns."""
         s = self.settings
+        if self.several and not s.model_column:
+            return list(self.columns)
+        if self.several:  # each of which has one output
+            needs_scores = s.decide or self.needs or not s.pred
+            return self.score_columns if needs_scores and self.scores else [*filter(None, [s.pred])]
         return list(dict.fromkeys([*filter(None, [s.pred, s.confidence]), *self.score_columns]))
 
     @property
@@ -67,6 +76,12 @@ class Models:
         baseline = "number" if self._baseline_holds_scores else label
         kinds = {s.truth: label, s.pred: own, None if s.model_column else s.baseline: baseline}
         kinds[s.confidence] = "number"
+        if self.several:
+            kinds = {s.truth: label, **dict.fromkeys(self.columns, "any")}
+            kinds |= {
+                name: own if name == s.pred else "number" for name in self.outputs if s.model_column
+            }
+            return {name: kind for name, kind in kinds.items() if name}
         return {name: kind for name, kind in kinds.items() if name} | dict.fromkeys(
             self.score_columns, "number"
         )

@@ -48,6 +48,9 @@ class Settings:
     ] = None
     score: Annotated[str | None, _column("One number that rises with the grade.")] = None
     confidence: Annotated[str | None, _column("The probability of the predicted label.")] = None
+    model: Annotated[
+        list[str] | None, _column("One of several models, or a pattern such as 'gpt*'. Repeatable.")
+    ] = None
     bins: Annotated[
         int | None, _option("Columns", "The most bins per histogram of scores; 0 for none.")
     ] = None
@@ -161,6 +164,22 @@ class Settings:
         list[str] | None,
         _option("Analysis", "Other logs or counts to compare with. Repeatable.", metavar="PATH"),
     ] = None
+    ratios: Annotated[
+        str | None,
+        _option(
+            "Analysis", "The range of --under over --over to try, as 0.1,10.", metavar="FROM,TO"
+        ),
+    ] = None
+    feature: Annotated[
+        list[str] | None,
+        _option("Analysis", "A column to search, or a pattern. Repeatable.", metavar="COLUMN"),
+    ] = None
+    since: Annotated[
+        str | None,
+        _option(
+            "Analysis", "Compare the rows from this --time on with those before.", metavar="TIME"
+        ),
+    ] = None
     history: Annotated[
         int | None, _option("Analysis", "The periods that show what is usual. Default 28.")
     ] = None
@@ -218,6 +237,7 @@ _DISPLACES = {
     "independent": ("cluster",),
     "baseline": ("reference",),
     "reference": ("baseline",),
+    "model": ("pred", "proba", "score", "baseline"),
     "policy": ("decide",),
     "decide": ("policy",),
 }
@@ -238,6 +258,8 @@ def settings_from(flags: Mapping[str, Any]) -> Settings:
             if each.setdefault("pred", column) != column:
                 raise AggMetricsError("Without `model_column`, `candidate` means `pred`; give one.")
     displaced = {name for flag in given for name in _DISPLACES.get(flag, ())}
+    if "model_column" in given | configured:  # whose models have their output in those
+        displaced -= {"pred", "proba", "score"}
     usable = {*flags, *(["inline_rules"] if "rules" in flags else [])} - displaced
     chosen = {name: value for name, value in configured.items() if name in usable} | given
     for name in _REPEATABLE:
@@ -251,8 +273,11 @@ def _configured(path: str) -> dict[str, Any]:
     table |= {name: [table[name]] for name in _REPEATABLE if isinstance(table.get(name), str)}
     if isinstance(labels := table.get("labels"), list):
         table["labels"] = ",".join('"{}"'.format(str(label).replace('"', '""')) for label in labels)
-    if isinstance(table.get("as_of"), date | int | float):
-        table["as_of"] = str(table["as_of"])
+    for name in ("as_of", "since"):
+        if isinstance(table.get(name), date | int | float):
+            table[name] = str(table[name])
+    if isinstance(table.get("ratios"), list):
+        table["ratios"] = ",".join(map(str, table["ratios"]))
     for name in ("at_least", "at_most"):
         if isinstance(table.get(name), dict):
             table[name] = [f"{metric}={bound}" for metric, bound in table[name].items()]

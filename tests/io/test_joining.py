@@ -7,6 +7,8 @@ import polars_aggmetrics as am
 
 PREDICTIONS = pl.DataFrame({"id": [3, 1, 2, 1, None], "pred": list("abcde")})
 
+pytestmark = pytest.mark.filterwarnings("ignore:.* labels matched no prediction")
+
 
 def truths_of(truths, predictions=PREDICTIONS, **options):
     joined = am.join_truth(predictions, pl.DataFrame(truths), on="id", **options).collect()

@@ -131,7 +131,7 @@ def test_other_formats_and_a_folder_of_them(scored):
         (CLEAN.replace("1.5", '"1,5"'), "mixes decimal marks"),
         (european(CLEAN).replace("1,5", "1,500").replace("1200,25", "7"), "--decimal"),
         (CLEAN.replace("4,5,", "4,?,"), "holds '?'"),
-        (CLEAN.replace("2026-01-05", "01/05/2026"), "year first"),
+        (CLEAN.replace("2026-01-05", "01/05/2026"), "--time-format"),
         (CLEAN.encode() + "3,3,Genève,1,2026-01-05\n".encode("cp1252"), "mixes UTF-8"),
     ],
 )

@@ -1,0 +1,98 @@
+"""Charts for choosing among models."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+
+from .._analysis.break_even import checked_ratios, lines_of
+from .._counts.count_table import CountTable
+from .._counts.state import MODEL_KEY
+from .._definitions.errors import AggMetricsError
+from .._definitions.extras import require
+from .._io.display import shown
+from .charts import BLUE, GREY
+from .curves import line_colours
+
+if TYPE_CHECKING:
+    import altair as alt
+else:
+    alt = require("altair", "plot")
+
+_WIDTH, _POINTS = 420, 60
+
+
+def leaderboard(board: pl.DataFrame, name: str) -> alt.LayerChart:
+    """Shape marks the contenders as well as colour, so that it survives printing in grey."""
+    kinds = ["may be the best", "ruled out"]
+    rows = board.drop_nulls("value").select(
+        "value",
+        "low",
+        "high",
+        "rank",
+        model=pl.col(MODEL_KEY).map_elements(shown, pl.String),
+        kind=pl.when("contender").then(pl.lit(kinds[0])).otherwise(pl.lit(kinds[1])),
+    )
+    legend, scale = alt.Legend(title=None, orient="bottom"), alt.Scale(zero=False)
+    base = alt.Chart(rows).encode(
+        alt.Y("model:N", sort=None, title=None),
+        alt.Color("kind:N", scale=alt.Scale(domain=kinds, range=[BLUE, GREY]), legend=legend),
+        tooltip=["model:N", "rank:Q", "value:Q", "low:Q", "high:Q"],
+    )
+    shape = alt.Shape(
+        "kind:N", scale=alt.Scale(domain=kinds, range=["circle", "cross"]), legend=legend
+    )
+    layers = [
+        base.mark_rule(strokeWidth=2).encode(alt.X("low:Q", title=name, scale=scale), x2="high:Q"),
+        base.mark_point(filled=True, size=80, opacity=1).encode(
+            alt.X("value:Q", title=name, scale=scale), shape
+        ),
+    ]
+    return alt.LayerChart(
+        layer=layers, title=f"{name} per model", width=_WIDTH, height=20 * max(len(rows), 2)
+    )
+
+
+def break_even(table: CountTable, ratios: Any) -> alt.LayerChart:
+    low, high = checked_ratios(ratios, finite=True)
+    lines = next((own for _, own in lines_of(table)), None)
+    if lines is None:
+        raise AggMetricsError("No labelled row was answered by every model.")
+    stretches = list(lines.envelope(low, high))
+    grid = np.union1d(np.geomspace(low, high, _POINTS), [start for start, _, _ in stretches])
+    costs = lines.steps[0, :, None] + grid * lines.steps[1, :, None]
+    names, cheapest = list(map(shown, lines.models)), [model for _, _, model in stretches]
+    points = pl.concat(
+        pl.DataFrame({"ratio": grid, "cost": own, "model": name, "wins": at in cheapest})
+        for at, (name, own) in enumerate(zip(names, costs, strict=True))
+    ).filter(pl.col("cost") > 0)
+    crossings = pl.DataFrame(
+        [
+            (at, lines.steps[:, new] @ [1, at], f"{names[old]} to {names[new]} at {at:.3g}")
+            for (_, at, old), new in zip(stretches, cheapest[1:], strict=False)
+        ],
+        {"ratio": pl.Float64, "cost": pl.Float64, "text": pl.String},
+        orient="row",
+    )
+    x = alt.X(
+        "ratio:Q",
+        scale=alt.Scale(type="log", nice=False),
+        title="price of a step under, per step over",
+    )
+    y = alt.Y("cost:Q", scale=alt.Scale(type="log", nice=False), title="cost per row")
+    winners, marks = points.filter("wins"), alt.Chart(crossings).encode(x, y)
+    layers = [
+        alt.Chart(points.filter(~pl.col("wins")))
+        .mark_line(color="#ccc", strokeWidth=1)
+        .encode(x, y, detail="model:N", tooltip=["model:N"]),
+        alt.Chart(winners.rename({"model": "line"}))
+        .mark_line(strokeWidth=2)
+        .encode(x, y, line_colours(winners["model"]), tooltip=["line:N"]),
+        marks.mark_point(filled=True, color="black", opacity=1),
+        marks.mark_text(align="left", dx=6, dy=10, fontSize=10).encode(text="text:N"),
+    ]
+    return alt.LayerChart(
+        layer=layers, title="The cheapest model at each price", width=_WIDTH, height=260
+    )
