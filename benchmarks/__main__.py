@@ -16,6 +16,7 @@ SUITES = [
     "coverage",
     "verdicts",
     "models",
+    "why",
     "scores",
     "policies",
     "weekly",

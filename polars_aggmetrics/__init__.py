@@ -92,6 +92,7 @@ __all__ = [
     "expected_costs",
     "f1",
     "fbeta",
+    "find_slices",
     "fit_policy",
     "flips",
     "gate",
@@ -141,6 +142,7 @@ _ON_FIRST_USE = {
     "count": "._api.counting",
     "leaderboard": "._api.choosing",
     "break_even": "._api.choosing",
+    "find_slices": "._api.explaining",
     "Log": "._io.log",
     "join_truth": "._io.joining",
     "pair_models": "._io.joining",
@@ -161,6 +163,7 @@ if _typing.TYPE_CHECKING:
     from ._api.comparing import compare, flips
     from ._api.counting import count
     from ._api.counts import Counts
+    from ._api.explaining import find_slices
     from ._api.gating import gate
     from ._api.policies import Policy, fit_policy
     from ._api.scorer import make_scorer

@@ -3,31 +3,27 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal, TypeAlias
 
 import polars as pl
 
-from .._counts.aligning import side_by_side
 from .._counts.count_table import CountTable
-from .._counts.scoring.scorecard import Scorecard, nullable
 from .._counts.state import PRED, ROWS, SCORED, TRUTH, WEIGHT, WEIGHT_SQ
 from .._definitions.arguments import finite_number, one_of
-from .._definitions.costs import Costs
 from .._definitions.errors import AggMetricsError
 from .._definitions.labels import Label, as_label
-from .._definitions.names import MetricSpec
 from .._definitions.wording import preview
 
-_FACTOR = "_factor"
+FACTOR = "_factor"
 Prior: TypeAlias = Mapping[Any, float] | Literal["uniform", "pooled"]
 
 
 def under_prior(table: CountTable, prior: Prior) -> CountTable:
     """Each segment keeps its total weight, shared among the true classes as the prior says."""
     table.check_single_label("under_prior")
-    table = _as_weighted(table)
+    table = as_weighted(table)
     frame = table.frame
     weight = pl.col(WEIGHT).fill_nan(0) * SCORED
     pooled = frame.group_by(TRUTH).agg(weight.sum()).filter(pl.col(WEIGHT) > 0)
@@ -48,12 +44,12 @@ def under_prior(table: CountTable, prior: Prior) -> CountTable:
         .then(share * of_segment / of_class)
         .otherwise(0.0)
     )
-    return _reweighted(
-        table, frame.select(*table.keys, TRUTH, factor.alias(_FACTOR)).unique([*table.keys, TRUTH])
+    return reweighted(
+        table, frame.select(*table.keys, TRUTH, factor.alias(FACTOR)).unique([*table.keys, TRUTH])
     )
 
 
-def _as_weighted(table: CountTable) -> CountTable:
+def as_weighted(table: CountTable) -> CountTable:
     if table.state.weighted:
         return table
 
@@ -63,22 +59,27 @@ def _as_weighted(table: CountTable) -> CountTable:
 
     plain = replace(table, clusterings=(), baseline=None)
     weighted = plain.changed(with_weights, state=replace(table.state, weighted=True))
-    others = table.with_other_views(_as_weighted)
+    others = table.with_other_views(as_weighted)
     return replace(weighted, clusterings=others.clusterings, baseline=others.baseline)
 
 
-def _reweighted(table: CountTable, factors: pl.DataFrame) -> CountTable:
-    """With each row's weight multiplied by the factor of its segment and true class, else by 0."""
+def reweighted(
+    table: CountTable, factors: pl.DataFrame, keys: Sequence[str] | None = None
+) -> CountTable:
+    """With each row's weight multiplied by the factor of its segment and true class, else by 0.
+
+    It is then pooled to those keys.
+    """
 
     def scaled(frame: pl.DataFrame) -> pl.DataFrame:
-        factor = pl.col(_FACTOR).fill_null(0)
+        factor = pl.col(FACTOR).fill_null(0)
         return frame.join(factors, [*table.keys, TRUTH], "left", nulls_equal=True).with_columns(
             pl.col(each.name) * factor**each.weight_power
             for each in table.state.sums
             if each.weight_power and each.name in frame
         )
 
-    return table.changed(scaled).pooled()
+    return table.changed(scaled).pooled(keys)
 
 
 def _shares(table: CountTable, prior: Prior, pooled: Mapping[Label, float]) -> dict[Label, float]:
@@ -101,41 +102,3 @@ def _shares(table: CountTable, prior: Prior, pooled: Mapping[Label, float]) -> d
         given = dict(pooled)
     total = math.fsum(given.values())
     return {label: share / total for label, share in given.items()}
-
-
-def explain_change(
-    current: CountTable, reference: CountTable, metric: MetricSpec, costs: Costs | None
-) -> pl.DataFrame:
-    current.check_single_label("explain_change")
-    current, reference = side_by_side(current, reference, "compare")
-    now = Scorecard.of(current, [metric], costs)
-    then = replace(now, table=reference)
-    before, after = then.estimates[0], now.estimates[0]
-    new_mix = replace(now, table=_with_mix(reference, current)).estimates[0]
-    new_model = replace(now, table=_with_mix(current, reference)).estimates[0]
-    columns = {
-        "reference": before,
-        "current": after,
-        "change": after - before,
-        "class_mix": (new_mix - before + after - new_model) / 2,
-        "model": (new_model - before + after - new_mix) / 2,
-    }
-    return current.keyed(pl.DataFrame([nullable(name, values) for name, values in columns.items()]))
-
-
-def _with_mix(model: CountTable, mix: CountTable) -> CountTable:
-    """How `model` treats each true class, with as much of each class as `mix` has.
-
-    Of a class that `model` never met, nothing says that it would be treated differently.
-    """
-    model, mix = _as_weighted(model), _as_weighted(mix)
-    classes = [*model.keys, TRUTH]
-    has, wants = (
-        table.frame.filter(SCORED).group_by(classes).agg(pl.col(WEIGHT).sum().alias(name))
-        for table, name in ((model, "_has"), (mix, "_wants"))
-    )
-    both = wants.join(has, classes, "left", nulls_equal=True)
-    met = pl.col("_has").fill_null(0) > 0
-    own = both.select(*classes, pl.when(met).then(pl.col("_wants") / pl.col("_has")).alias(_FACTOR))
-    borrowed = both.select(*classes, (~met).cast(pl.Float64).alias(_FACTOR))
-    return _reweighted(model, own).stacked([_reweighted(mix, borrowed)])

@@ -18,6 +18,7 @@ from .._analysis.gaps import gaps
 from .._analysis.leaderboard import leaderboard
 from .._analysis.monitoring.monitor import USUAL_REFERENCE, Monitor
 from .._analysis.ranking import worst_segments
+from .._analysis.why import change
 from .._counts import aligning, pooling, storage
 from .._counts.count_table import CountTable
 from .._counts.counting import count_source
@@ -335,8 +336,8 @@ class Counts:
         if self._table.state.paired:
             warn(
                 "`slices` sets the candidate's slices against its other rows, and does not use the "
-                "baseline. To learn where it loses to the baseline, use `compare`, which tests "
-                "each segment on paired rows."
+                "baseline. To learn where it loses to the baseline, use `am.find_slices` with "
+                "`baseline=`, or `compare`, which tests each segment on paired rows."
             )
         return slicing.slices(self._candidate, metric, costs, depth, fdr, undefined)
 
@@ -432,23 +433,33 @@ class Counts:
         costs: Costs | None = None,
         *,
         baseline: Counts | None = None,
+        across: str | Sequence[str] = (),
+        ci: float | None = None,
+        seed: int = 0,
     ) -> pl.DataFrame:
-        """Split each segment's change since `baseline` into its two causes.
+        """Split each segment's change since `baseline` into its causes.
 
         Write `new.explain_change(baseline=old, metric=...)`. `reference` is the same as `baseline`.
+        With neither, counts made with `baseline=` are set against that model.
+
+        Args:
+            across: Keys to pool. The shift of traffic among them is then the term `segment_mix`.
+            ci: A confidence level, to give the change and each term a `_low` and a `_high`.
+            seed: Makes the intervals repeatable.
 
         Returns:
-            The keys, `reference`, `current`, `change`, and its parts `class_mix` and `model`, each
-                the mean of changing that first and changing it last.
+            The other keys, `reference`, `current`, `change`, and the terms that add up to it: any
+                `segment_mix`, `class_mix`, and `model`, which is all that changed within a segment
+                and a true class.
         """
-        if metric is None or (reference is None) == (baseline is None):
+        given = [each is not None for each in (reference, baseline)]
+        if metric is None or all(given) or not (any(given) or self._table.state.paired):
             raise AggMetricsError("Name the earlier counts once, as `baseline`, and a `metric`.")
-        old = (
-            candidate_of(reference, "reference")
-            if baseline is None
-            else candidate_of(baseline, "baseline")
-        )
-        return class_mix.explain_change(self._candidate, old, metric, costs)
+        options = metric, costs, listed(across), ci, seed
+        if not any(given):
+            return change.against_baseline(self._table, *options)
+        old = candidate_of(*((reference, "reference") if given[0] else (baseline, "baseline")))
+        return change.explain_change(self._candidate, old, *options)
 
     def diagnose(
         self, metrics: MetricSpecs | None = None, *, costs: Costs | None = None

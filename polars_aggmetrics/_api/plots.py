@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from .._analysis.leaderboard import leaderboard
+from .._analysis.why.change import against_baseline, explain_change
 from .._counts.count_table import CountTable
 from .._counts.pooling import candidate_only, rollup
 from .._counts.request import By
@@ -17,10 +18,13 @@ from .._definitions.measures import Measure
 from .._definitions.names import MetricSpec, metric_info
 from .._plots import charts, curves, trend
 from .._plots import models as of_models
+from .._plots.change import waterfall
 from .._plots.curves import CurveTask
 
 if TYPE_CHECKING:
     import altair as alt
+
+    from .counts import Counts
 
 
 class Plots:
@@ -93,6 +97,28 @@ class Plots:
     def break_even(self, ratios: tuple[float, float] = (0.1, 10)) -> alt.LayerChart:
         """Each model's cost against the ratio of the prices, with the crossings named."""
         return of_models.break_even(rollup(self._models, []), ratios)
+
+    def change(
+        self,
+        metric: MetricSpec,
+        *,
+        baseline: Counts | None = None,
+        costs: Costs | None = None,
+        across: str | Sequence[str] = (),
+        ci: float | None = 0.95,
+        seed: int = 0,
+    ) -> alt.LayerChart:
+        """`Counts.explain_change` as a waterfall. Keys that are not `across` are pooled first."""
+        self._segments.check_one_model("This chart")
+        keys, info = listed(across), metric_info(metric)
+        now, options = rollup(self._models, keys), (metric, costs, keys, ci, seed)
+        if baseline is None:
+            found = against_baseline(now, *options)
+        else:
+            found = explain_change(
+                candidate_only(now), rollup(baseline.plot._segments, keys), *options
+            )
+        return waterfall(found.row(0, named=True), info.name, info.greater_is_better)
 
     def over_time(
         self,

@@ -19,6 +19,7 @@ from .._inference.design_effects import FEWEST_PERIODS, too_few_periods
 from .._io.paths import StorageOptions
 from .._io.periods import period
 from .counts import Counts, table_of
+from .explaining import slices_of
 
 __all__ = [
     "SIGNALS",
@@ -28,10 +29,11 @@ __all__ = [
     "Question",
     "Request",
     "Views",
-    "count_several",
+    "count_request",
     "coverage_of",
     "few_periods_in",
     "open_views",
+    "slices_of",
     "stored_views",
     "warn_of_few_periods",
 ]
@@ -60,7 +62,7 @@ def open_views(
     return Views(counter, time if time in counter.keys else None, by_period=by_period)
 
 
-def count_several(source: Any, request: Request, client: Any) -> Counts:
+def count_request(source: Any, request: Request, client: Any) -> Counts:
     return Counts(count_source(source, request, None, client))
 
 

@@ -17,6 +17,7 @@ from .._api.views import Question, warn_of_few_periods
 from .._definitions.errors import AggMetricsError, warn
 from .._job import ranking
 from .._job.deciding import decided_rows, policy_as_sql
+from .._job.explaining import Explanation
 from .._job.job import Job
 from .._job.settings import ANNOTATIONS, settings_from
 from .errors import plain_errors, tell
@@ -190,6 +191,34 @@ def slices(job: Job) -> None:
         return found.drop(counts.keys) if format_for(s.format, s.output) == "table" else found
 
     _emit(job, work)
+
+
+@command(
+    f"{_LABELLED} bins decide policy by count baseline reference since feature metric depth alpha "
+    "ci seed format"
+)
+def explain(job: Job) -> None:
+    """Say why a metric differs from --reference, --baseline or the time before --since, and where.
+
+    The --by keys are the segments whose mix may have shifted. Slices are sought in each --feature.
+    """
+    s, tables = job.settings, {}
+    why = Explanation(job, _one_metric(job, "One metric is explained"), s.since)
+    if s.since is not None and s.baseline is not None:
+        raise AggMetricsError("Give either `baseline` or `since`.")
+    with _working(job):
+        if why.has_change:
+            tables["change"] = why.change()
+        if s.feature:
+            tables["slices"] = why.slices()
+    if not tables:
+        raise AggMetricsError("Name a --feature, or a --reference, --baseline or --since.")
+    if s.feature and tables["slices"].is_empty():
+        warn(f"No slice stands out in {why.metric}, beyond chance.")
+    form = format_for(s.format, s.output)
+    if s.feature and form == "table":
+        tables["slices"] = tables["slices"].drop("where")
+    write_tables(tables, form, s.output)
 
 
 @command(f"{_COUNTING} baseline metric history alpha undefined ci seed format")

@@ -32,6 +32,8 @@ def with_row_numbers(source: Source, request: Request) -> tuple[Source, Request]
 
     Selectors are worked out beforehand, or they would pick up the numbers.
     """
+    if ROW_NUMBER in source.frame.collect_schema():
+        return source, request
     selected: list[pl.Expr] = []
 
     def pinned(expr: pl.Expr) -> pl.Expr:
@@ -53,6 +55,17 @@ def row_blocks(frame: pl.LazyFrame, request: Request) -> pl.Expr:
     if request.state.has_row_blocks:
         blocks.append(blocks_of(Column(pl.col(ROW_NUMBER), pl.Int64(), "")))
     return pl.coalesce(blocks)
+
+
+def row_uniform(seed: int) -> pl.Expr:
+    """For rows that have their numbers: a seeded draw between 0 and 1, the same in every pass."""
+    start = _stirred(np.array([seed % 2**63 + 1], np.uint64))
+
+    def draw(numbers: pl.Series) -> pl.Series:
+        words = _stirred(_stirred(numbers.to_numpy().astype(np.uint64) + start))
+        return pl.Series((words >> np.uint64(11)) * 2.0**-53)
+
+    return pl.col(ROW_NUMBER).map_batches(draw, pl.Float64, is_elementwise=True)
 
 
 def period_blocks(period: pl.Expr) -> pl.Expr:

@@ -63,6 +63,7 @@ class Request:
         decide: Whether the prediction is the cheapest decision, and not the likeliest label.
         period: Each row's day or shorter period, if those are clusters too.
         needs: What the metrics that will be asked for need, if that is known.
+        features: Other columns that the work reads.
     """
 
     state: State
@@ -79,6 +80,7 @@ class Request:
     decide: bool
     period: pl.Expr | None = None
     needs: Collection[str] | None = None
+    features: Sequence[pl.Expr] = ()
 
     @classmethod
     def of(
@@ -259,7 +261,7 @@ class Request:
             labels,
             self.numbers,
             [*self.keys, *_given(self.period)],
-            _given(self.cluster),
+            [*_given(self.cluster), *self.features],
             outputs=_given(*(model.output for model in self.models)),
             label_sets=self.state.kind == "multilabel",
         )

@@ -76,7 +76,7 @@ class Contest:
 
     @cached_property
     def contenders(self) -> Mask:
-        reach = self._reach(np.quantile(self._largest_t, self._quantile, axis=1)[:, None])
+        reach = self._reach(np.quantile(self._largest_t, self._quantile(1), axis=1)[:, None])
         return np.asarray((self.gaps - self.handicap <= reach).all(1))
 
     def behind(self) -> Floats:
@@ -98,13 +98,13 @@ class Contest:
             np.clip(priced.mean(), self.losses.min(), self.losses.max() + 4 * self._draws.std())
         )
 
-    @property
-    def _quantile(self) -> float:
-        return 1 - (1 - self.level) * (_CAUTION if len(self.losses) > 2 else 1)
+    def _quantile(self, maxima: int) -> float:
+        """For a t that is the largest over so many axes of models."""
+        return 1 - (1 - self.level) * (_CAUTION**maxima if len(self.losses) > 2 else 1)
 
     @cached_property
     def _ends(self) -> tuple[Floats, Floats]:
-        reach = self._reach(np.quantile(self._largest_t.max(0), self._quantile))
+        reach = self._reach(np.quantile(self._largest_t.max(0), self._quantile(2)))
         return self.gaps - reach - self.handicap, self.gaps + reach + self.handicap[:, None]
 
     def _reach(self, critical: Floats) -> Floats:

@@ -294,7 +294,7 @@ def _latest(truths: pl.LazyFrame, keys: Sequence[str], arrived: str, as_of: Any)
             keys,
             f"has no {arrived!r}, which `as_of` needs",
         )
-        truths = truths.filter(when <= _deadline(as_of, dtype))
+        truths = truths.filter(when <= _moment("as_of", as_of, dtype, time.max))
     is_suspect = _repeats(truths, keys)
     suspects = truths.filter(is_suspect).collect().lazy()
     undated = suspects.filter(when.is_null(), pl.len().over(keys) > 1)
@@ -314,17 +314,23 @@ def _refuse(truths: pl.LazyFrame, keys: Sequence[str], fault: str) -> None:
         raise AggMetricsError(f"A truth for {segment_names(first)[0]} {fault}.")
 
 
-def _deadline(as_of: Any, dtype: pl.DataType) -> datetime | float:
-    """One with no zone is in that of the arrivals."""
+def is_before(name: str, dtype: pl.DataType, since: Any) -> pl.Expr:
+    """Whether a row's time is before that one. It is null for a row that has no time."""
+    times = pl.col(name) if dtype.is_numeric() else _as_time(pl.col(name), name, dtype)
+    return times < _moment("since", since, dtype, time.min)
+
+
+def _moment(argument: str, given: Any, dtype: pl.DataType, clock: time) -> datetime | float:
+    """A date is taken at that time of its day. One with no zone is in that of the column."""
     try:
         if dtype.is_numeric():
-            return int(as_of) if str(as_of).isdigit() else finite_number("as_of", float(as_of))
-        if isinstance(as_of, str):
-            as_of = (datetime if ":" in as_of else date).fromisoformat(as_of.strip())
-        end = as_of if isinstance(as_of, datetime) else datetime.combine(as_of, time.max)
+            return int(given) if str(given).isdigit() else finite_number(argument, float(given))
+        if isinstance(given, str):
+            given = (datetime if ":" in given else date).fromisoformat(given.strip())
+        end = given if isinstance(given, datetime) else datetime.combine(given, clock)
     except (TypeError, ValueError):
         expected = "a number" if dtype.is_numeric() else "a date such as 2026-03-01, or a time"
-        raise AggMetricsError(f"`as_of` must be {expected}, got {brief(as_of)}.") from None
+        raise AggMetricsError(f"`{argument}` must be {expected}, got {brief(given)}.") from None
     if end.tzinfo is None and (zone := getattr(dtype, "time_zone", None)):
         end = pl.Series([end]).dt.replace_time_zone(zone, ambiguous="latest").item()
     return end.astimezone(UTC).replace(tzinfo=None) if end.tzinfo else end

@@ -19,7 +19,7 @@ from .._api.views import (
     Question,
     Request,
     Views,
-    count_several,
+    count_request,
     open_views,
     stored_views,
 )
@@ -28,7 +28,7 @@ from .._definitions.errors import AggMetricsError, warn
 from .._io.log import as_log, is_log
 from .._io.paths import is_paths, located
 from .._io.spelling import alike_spellings, check_spelling, spelled_labels
-from .joined import Joined, columns_of
+from .joined import Joined, columns_of, scanned
 from .models import Models
 from .settings import Settings
 from .several import matching
@@ -187,6 +187,7 @@ class Job:
             *(columns_of(self._truths) if s.truth_from is not None else ()),
         ]
         taken = [*self._named_columns, *self.models.outputs, s.baseline, s.model_column, s.arrived]
+        taken += [s.cluster]
         return matching(s.feature, list(dict.fromkeys(columns)), "feature", taken)
 
     @property
@@ -345,23 +346,32 @@ class Job:
             if s.client is not None:
                 raise AggMetricsError("`client` counts logs, and these are stored counts.")
             return stored_views(self._stored(keys), s.time, self._cluster)
+        request = self.request(self._with_period(keys), self._cluster, keep_scores=keep_scores)
+        if self.models.several:
+            counted = count_request(self.rows, replace(request, needs=self.models.needs), s.client)
+            return stored_views(counted, s.time, self._cluster)
+        return open_views(self.rows, request, s.time, s.every, self._cluster, client=s.client)
+
+    def request(
+        self, by: Sequence[Any], cluster: Any, *, keep_scores: bool = False, paired: bool = True
+    ) -> Request:
+        """What to count of the rows. Unless it is `paired`, any baseline is left out."""
+        s = self.settings
         self.models.check()
         columns: dict[str, Any] = {"pred": None, **self.models.keywords(keep_scores)}
         if self.models.several:
             columns = {"pred": None, "models": self.several, **s.given("decide")}
             columns |= {} if s.bins is None else {"bins": s.bins or None}
-        request = Request.of(
-            **columns,
-            by=self._with_period(keys),
-            labels=self.labels,
-            costs=self.costs,
-            cluster=self._cluster,
-            **s.given("truth", "weight", "stake", "count", "task", "threshold"),
-        )
-        if self.models.several:
-            counted = count_several(self.rows, replace(request, needs=self.models.needs), s.client)
-            return stored_views(counted, s.time, self._cluster)
-        return open_views(self.rows, request, s.time, s.every, self._cluster, client=s.client)
+        if not paired:
+            columns |= {"baseline": None, "baseline_scores": None}
+        columns |= s.given("truth", "weight", "stake", "count", "task", "threshold")
+        return Request.of(**columns, by=by, labels=self.labels, costs=self.costs, cluster=cluster)
+
+    def scan(self) -> pl.LazyFrame:
+        """The columns in use, of the rows as they are counted."""
+        if self.joined:
+            return pl.scan_parquet(self.joined.path, glob=False)
+        return scanned(self.log, self.kinds, self.classes)
 
     def fit(self, **goal: Any) -> am.Policy:
         """The policy for the model's probabilities or score, priced against its predictions."""

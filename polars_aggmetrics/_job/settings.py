@@ -184,9 +184,11 @@ class Settings:
         int | None, _option("Analysis", "The periods that show what is usual. Default 28.")
     ] = None
     alpha: Annotated[
-        float | None, _option("Analysis", "The chance of any false alarm. Default 0.05.")
+        float | None, _option("Analysis", "The chance of any false finding. Default 0.05.")
     ] = None
-    depth: Annotated[int | None, _option("Analysis", "The most keys in a slice. Default 2.")] = None
+    depth: Annotated[int | None, _option("Analysis", "The most keys or features in a slice.")] = (
+        None
+    )
     fdr: Annotated[float | None, _option("Analysis", "The false discovery rate. Default 0.05.")] = (
         None
     )
@@ -235,8 +237,9 @@ _DISPLACES = {
     "time": ("total",),
     "cluster": ("independent",),
     "independent": ("cluster",),
-    "baseline": ("reference",),
-    "reference": ("baseline",),
+    "baseline": ("reference", "since"),
+    "reference": ("baseline", "since"),
+    "since": ("baseline", "reference"),
     "model": ("pred", "proba", "score", "baseline"),
     "policy": ("decide",),
     "decide": ("policy",),

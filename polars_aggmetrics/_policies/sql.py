@@ -19,6 +19,7 @@ from .._definitions.labels import Label, Scale
 from .._definitions.wording import preview
 from .._expressions.decisions import TIE
 from .._expressions.inputs.distributions import MOST_OFF
+from .._io.sql_text import literal, quoted
 from .record import PolicyRecord
 from .rules import Calibration, DecisionRule
 
@@ -68,8 +69,8 @@ class _Steps:
     def column(self, name: str) -> str:
         """SQLite would take an unknown name in double quotes for text."""
         if self.dialect == "sqlite":
-            return self.double(_quoted(name, "`"))
-        return f"NULLIF({self.double(_quoted(name, chr(34)))}, {self.number(math.nan)})"
+            return self.double(quoted(name, "`"))
+        return f"NULLIF({self.double(quoted(name))}, {self.number(math.nan)})"
 
     def least(self, values: Sequence[str]) -> str:
         name = "MIN" if self.dialect == "sqlite" else "LEAST"
@@ -100,7 +101,7 @@ def to_sql(record: PolicyRecord, columns: Columns, stake: str | None, dialect: s
         values = values if len(values) > 1 else [f"(1 - {values[0]})", values[0]]
         valid += [f"{each} >= 0" for each in values]
         valid.append(f"ABS({' + '.join(values)} - 1) <= {sql.number(MOST_OFF)}")
-    actions = list(map(_literal, record.actions))
+    actions = list(map(literal, record.actions))
     if rule.cutoffs is not None:
         (grade,) = values if record.raw else sql.let([sql.weighted(range(len(values)), values)])
         below = [f"{grade} < {sql.number(cutoff)}" for cutoff in rule.cutoffs]
@@ -215,15 +216,3 @@ def _first(conditions: Sequence[str], results: Sequence[str]) -> str:
         f"\n  WHEN {each} THEN {own}" for each, own in zip(conditions, results, strict=False)
     )
     return f"CASE{cases}\n  ELSE {results[-1]} END" if cases else results[-1]
-
-
-def _literal(label: Label) -> str:
-    if isinstance(label, str):
-        return _quoted(label, "'")
-    return str(label).upper() if isinstance(label, bool) else repr(label)
-
-
-def _quoted(text: str, mark: str) -> str:
-    if "\0" in text:
-        raise AggMetricsError(f"SQL cannot hold the null character in {text!r}.")
-    return mark + text.replace(mark, 2 * mark) + mark

@@ -1,0 +1,1 @@
+"""Where a metric is bad, and why it changed."""

@@ -1,0 +1,179 @@
+"""Slices over raw features: sought on some rows, then tested and priced on the others.
+
+They are tested in the order in which they were found, up to the first that fails. That
+fixed-sequence procedure holds the chance of any false finding to `alpha`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice
+
+import numpy as np
+import polars as pl
+
+from ..._counts.aligning import align
+from ..._counts.count_table import CountTable
+from ..._counts.counting import Counter, count_rows
+from ..._counts.pooling import keep, on_shared_rows, rollup
+from ..._counts.scoring.scorecard import Scorecard, nullable
+from ..._counts.state import BASELINE, PRED
+from ..._definitions.arrays import Floats
+from ..._definitions.costs import Costs
+from ..._definitions.errors import AggMetricsError, warn
+from ..._definitions.metrics import direction, per_row
+from ..._definitions.names import MetricSpec
+from ..._inference.intervals import spreads
+from ..._inference.spread import Spread
+from ..slice_evidence import evidence_for
+from .features import Feature, Spelling
+from .sample import Split, most_rows, searched_rows
+from .search import Conditions, search
+
+_SLICE, _HELD_OUT = "_slice", "_held_out"
+_NUMBERS = ("share", "value", "rest", "excess", "excess_low", "excess_high", "p_value")
+
+
+def find_slices(
+    counters: Sequence[Counter],
+    names: Sequence[str],
+    metric: MetricSpec,
+    costs: Costs | None,
+    depth: int,
+    alpha: float,
+    most: int,
+    seed: int,
+) -> pl.DataFrame:
+    """In the first source, against any second one. Their rows have their numbers."""
+    wholes = align([counter.count_whole() for counter in counters], "compare")
+    card = Scorecard.of(wholes[0], [metric], costs)
+    card = card.only([per_row(card.metrics[0])])
+    for whole, role in zip(wholes, ("source", "reference"), strict=False):
+        if not on_shared_rows(whole).sizes["n"].sum():
+            raise AggMetricsError(f"No row of the {role} has both a truth and a prediction.")
+    size = most_rows(card, len(names), len(counters))
+    splits = [Split(own, whole, size, seed) for own, whole in zip(counters, wholes, strict=True)]
+    features, losses = searched_rows(splits, names, card)
+    found = list(islice(search(features, losses, depth), most))
+    spelled = [_spelled(features, own, found[:at]) for at, own in enumerate(found)]
+    tables = [_by_slice(split, [each.sql for each in spelled]) for split in splits]
+    held_out = _HeldOut(card, tables, alpha, seed)
+    p_values: list[float] = []
+    while len(p_values) < len(found) and (p := held_out.p_value(len(p_values))) <= alpha:
+        p_values.append(p)
+    kept = spelled[: len(p_values)]
+    if losses.is_relative and held_out.rest_is_worse(len(kept)):
+        warn(
+            f"The rows {'in no slice' if kept else 'as a whole'} are worse than the "
+            f"{'baseline' if len(splits) == 1 else 'reference'}, and no feature says where."
+        )
+    words = {"slice": [each.words for each in kept], "where": [each.sql for each in kept]}
+    frame = pl.DataFrame(words, dict.fromkeys(words, pl.String)).hstack(held_out.priced(p_values))
+    return frame.sort("excess", descending=True, nulls_last=True, maintain_order=True)
+
+
+def _spelled(
+    features: Sequence[Feature], own: Conditions, earlier: Sequence[Conditions]
+) -> Spelling:
+    """Without the rows of the earlier slices, where it could have any."""
+
+    def joined(conditions: Conditions) -> Spelling:
+        words, sql = zip(
+            *(features[at].spelled(conditions[at]) for at in sorted(conditions)), strict=True
+        )
+        return Spelling(" and ".join(words), " AND ".join(sql))
+
+    exceptions = [
+        joined({at: bins for at, bins in other.items() if at not in own or (own[at] > bins).any()})
+        for other in earlier
+        if all((own[at] & other[at]).any() for at in own.keys() & other.keys())
+    ]
+    words, sql = joined(own)
+    if exceptions:
+        words += (
+            ", outside the other slices"
+            if exceptions[1:]
+            else f", except where {exceptions[0].words}"
+        )
+    return Spelling(words, sql + "".join(f" AND NOT COALESCE({x.sql}, FALSE)" for x in exceptions))
+
+
+def _by_slice(split: Split, conditions: Sequence[str]) -> CountTable:
+    """By the very SQL that is handed out. Rows in no slice have the number after the last."""
+    numbers = [pl.when(pl.sql_expr(sql)).then(at) for at, sql in enumerate(conditions)]
+    keys = [
+        pl.coalesce(*numbers, len(conditions)).cast(pl.Int32).alias(_SLICE),
+        (~split.is_searched).alias(_HELD_OUT),
+    ]
+    table = count_rows(split.counter.source, replace(split.counter.request, keys=keys))
+    return replace(table, scale=split.whole.scale)
+
+
+@dataclass(frozen=True)
+class _HeldOut:
+    """Counts by slice, of the source and of any reference."""
+
+    card: Scorecard
+    tables: Sequence[CountTable]
+    alpha: float
+    seed: int
+
+    def p_value(self, place: int) -> float:
+        """Two-sided. Without a baseline or a reference, against the rows of no earlier slice."""
+        own = pl.col(_SLICE) == place
+        if self._is_relative:
+            return self._p_of(self._gap(own, own)[0])
+        table = rollup(keep(self.tables[0], pl.col(_HELD_OUT) & (pl.col(_SLICE) >= place)), [own])
+        if table.segments.height < 2 or 0 in table.sizes["n"]:
+            return 1
+        evidence = evidence_for(replace(self.card, table=table))
+        is_worse = self._worse * self._gap(own, pl.col(_SLICE) > place)[0].estimate.item() > 0
+        return min(2 * evidence.p_value(evidence.sums[:, 1:]).item(), 1) if is_worse else 1
+
+    def rest_is_worse(self, slices: int) -> bool:
+        rest = pl.col(_SLICE) >= slices
+        return self._p_of(self._gap(rest, rest)[0]) <= self.alpha
+
+    def priced(self, p_values: Sequence[float]) -> list[pl.Series]:
+        shared, rows = on_shared_rows(self.tables[0]), []
+        every = replace(self.card, table=rollup(shared, [_SLICE]))
+        sizes, weights = every.table.sizes["n"], every.cells.total(every.cells.weight)
+        for place, p_value in enumerate(p_values):
+            own = pl.col(_SLICE) == place
+            gap, value = self._gap(
+                own, own if self._is_relative else pl.col(_SLICE) >= len(p_values)
+            )
+            excess = self._worse * weights[place] * np.ravel([gap.estimate, *gap.ends()])
+            rest = value - gap.estimate.item()
+            rows.append(
+                [sizes[place] / sizes.sum(), value, rest, excess[0], *np.sort(excess[1:]), p_value]
+            )
+        numbers: Floats = np.reshape(rows, (-1, len(_NUMBERS))).T
+        return [sizes.head(len(rows)), *map(nullable, _NUMBERS, numbers)]
+
+    @cached_property
+    def _worse(self) -> int:
+        return -direction(self.card.metrics[0], "`find_slices`")
+
+    @property
+    def _is_relative(self) -> bool:
+        return len(self.tables) > 1 or self.tables[0].state.paired
+
+    def _p_of(self, gap: Spread) -> float:
+        p = gap.p_at_most(0) if self._worse > 0 else gap.p_at_least(0)
+        return float(np.fmin(2 * p, 1).item())
+
+    def _gap(self, own: pl.Expr, other: pl.Expr) -> tuple[Spread, float]:
+        """The metric of some rows less the baseline's there, or less that of others; and itself."""
+
+        def spread(table: CountTable, rows: pl.Expr, *preds: str) -> tuple[Spread, float]:
+            table = rollup(keep(table, pl.col(_HELD_OUT) & rows), [])
+            card = replace(self.card, table=table, preds=preds, guarded=False)
+            return spreads(card, 1 - self.alpha, self.seed)[0], card.estimates.item()
+
+        if self.tables[0].state.paired:
+            return spread(self.tables[0], own, BASELINE, PRED)
+        mine, value = spread(self.tables[0], own, PRED)
+        return mine.minus(spread(self.tables[-1], other, PRED)[0]), value

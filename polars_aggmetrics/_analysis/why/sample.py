@@ -1,0 +1,166 @@
+"""The rows on which slices are sought, with each one's loss and features."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from ..._counts.blocks import blocks_of, row_uniform
+from ..._counts.count_table import CountTable
+from ..._counts.counting import Counter, count_rows
+from ..._counts.pooling import on_shared_rows
+from ..._counts.row_terms import resolve
+from ..._counts.scoring.scorecard import Scorecard
+from ..._counts.state import BLOCKS, PRED, ROW_NUMBER, SCORED, SEGMENT, TRUTH
+from ..._definitions.arrays import Floats, Ints
+from ..._definitions.errors import AggMetricsError, warn
+from ..._definitions.metrics import direction
+from ..._io.sources import Source
+from ..slice_evidence import evidence_for
+from .features import Feature, binned, comparable
+from .search import Losses
+
+_MOST_ROWS, _MOST_VALUES, _MOST_RANKED_ROWS = 200_000, 6_000_000, 50_000
+"""In the sample: its rows, those times its features, and its rows for a metric of ranks."""
+_FEWEST_IDS, _ID_SHARE = 100, 0.25
+_GIVEN_AWAY = 0.9
+"""Goodman and Kruskal's lambda: the share of wrong guesses of the truth that a feature saves."""
+_ROW, _FEATURES = "_row", "_features"
+
+
+@dataclass(frozen=True)
+class Split:
+    """A source whose rows have their numbers, split into rows to search and rows held out."""
+
+    counter: Counter
+    whole: CountTable
+    most: int
+    seed: int
+
+    @cached_property
+    def is_searched(self) -> pl.Expr:
+        """Half of the clusters or, of other rows, half or as many as the search takes."""
+        share, cluster = min(0.5, self.most / self._rows), self.counter.request.cluster
+        own = row_uniform(self.seed) < share
+        if cluster is None:
+            return own
+        half = np.random.default_rng(self.seed).permutation(BLOCKS)[: BLOCKS // 2].tolist()
+        block = blocks_of(resolve(self.counter.source.frame, cluster))
+        return pl.coalesce(block.is_in(pl.Series(half, dtype=pl.Int8).implode()), own)
+
+    @property
+    def _rows(self) -> int:
+        return max(int(self.whole.sizes["n"].sum()), 1)
+
+    def sample(self, names: Sequence[str]) -> tuple[CountTable, pl.DataFrame]:
+        """Counts with a segment per row, and those rows' features."""
+        source, request, schema = self.counter.source, self.counter.request, self.schema
+        columns: dict[str, pl.Expr] = {}
+
+        def as_column(expr: pl.Expr) -> pl.Expr:  # `w / w.sum()` must mean all the rows
+            columns[name := f"_column_{len(columns)}"] = expr
+            return pl.col(name)
+
+        state = replace(request.state, clustered=False)
+        request = replace(request, state=state, cluster=None).with_expressions(as_column)
+        features = {f"{_FEATURES}{at}": comparable(x, schema[x]) for at, x in enumerate(names)}
+        is_taken = self.is_searched & (row_uniform(self.seed + 1) < self._thinning)
+        query = source.frame.select(ROW_NUMBER, is_taken.alias(_ROW), **columns, **features)
+        with source.querying():
+            rows = query.filter(_ROW).drop(_ROW).collect(engine="streaming").with_row_index(_ROW)
+        own = Source(rows.drop(features).lazy())
+        table = count_rows(own, replace(request, keys=[pl.col(_ROW)]))
+        table = replace(table, scale=self.whole.scale, declared=True)
+        return table, rows.select(*features).rename(dict(zip(features, names, strict=True)))
+
+    @property
+    def _thinning(self) -> float:
+        return math.inf if self.counter.request.cluster is None else 2 * self.most / self._rows
+
+    @cached_property
+    def schema(self) -> pl.Schema:
+        return self.counter.source.frame.collect_schema()
+
+
+def most_rows(card: Scorecard, features: int, sources: int) -> int:
+    most = (
+        _MOST_ROWS if card.metrics[0].loss or card.table.histograms is None else _MOST_RANKED_ROWS
+    )
+    return min(most, _MOST_VALUES // features) // sources
+
+
+def searched_rows(
+    splits: Sequence[Split], names: Sequence[str], card: Scorecard
+) -> tuple[list[Feature], Losses]:
+    """Of the source and, if there are two, of its reference."""
+    tables, frames = zip(*(split.sample(names) for split in splits), strict=True)
+    each = [_losses(replace(card, table=table)) for table in tables]
+    weight, loss, truth = map(np.concatenate, zip(*each, strict=True))
+    counted = weight > 0
+    for name in names:
+        if len({frame.schema[name] for frame in frames if frame[name].count()}) > 1:
+            raise AggMetricsError(f"The feature {name!r} is of another kind in the reference.")
+    values, features = pl.concat(frames, how="vertical_relaxed").filter(counted), []
+    for name in names:
+        dtypes = [split.schema[name] for split in splits]
+        if not _is_id(values[name], dtypes[0], splits[0].counter.request.cluster):
+            features.append(binned(values[name], dtypes))
+            _warn_if_given_away(features[-1], truth[counted].astype(np.int64))
+    is_earlier = (np.arange(len(weight)) >= frames[0].height)[counted] if len(splits) > 1 else None
+    weight, loss = (
+        each[counted] / weight[counted].sum() * counted.sum() for each in (weight, loss)
+    )
+    if len(loss) and (sizes := abs(loss[loss != 0])).size:  # one huge stake is no slice
+        loss = loss.clip(*np.quantile(sizes, 0.999, method="lower") * np.array([-1, 1]))
+    return features, Losses(weight, loss, is_earlier, len(splits) > 1 or card.table.state.paired)
+
+
+def _losses(card: Scorecard) -> tuple[Floats, Floats, Floats]:
+    """Each row's weight, its loss times that, less any baseline's, and a code for its truth."""
+    table, worse = card.table, -direction(card.metrics[0], "`find_slices`")
+    weight, loss, truth = np.zeros((3, table.segments.height))
+    for side in table.state.sides[1:] if table.frame.select(SCORED.any()).item() else ():
+        own = on_shared_rows(table, side) if table.state.paired else table
+        vars(own)["segments"] = table.segments
+        weight, _, excess, _ = evidence_for(replace(card, table=own)).sums
+        value = np.nan_to_num(replace(card, table=own.pooled([])).estimates.item())
+        loss = loss + (excess + worse * value * weight) * (1 if side == PRED else -1)
+    codes = table.numbered.select(SEGMENT, pl.col(TRUTH).rank("dense").fill_null(0))
+    truth[codes[SEGMENT]] = codes[TRUTH]
+    return weight, loss, truth
+
+
+def _is_id(values: pl.Series, dtype: pl.DataType, cluster: pl.Expr | None) -> bool:
+    """Whether it is left out as one. Integers stay, as a range of them may mean something."""
+    name, rows = values.name, values.count()
+    if values.dtype == pl.String:
+        is_cluster = cluster is not None and cluster.meta.eq(pl.col(name))
+        if is_cluster or values.n_unique() > max(_FEWEST_IDS, _ID_SHARE * rows):
+            warn(f"The feature {name!r} looks like an ID, and is left out.")
+            return True
+    elif dtype.is_integer() and rows > _FEWEST_IDS and values.drop_nulls().n_unique() == rows:
+        warn(f"The feature {name!r} looks like an ID, as no two rows share a value of it.")
+    return False
+
+
+def _warn_if_given_away(feature: Feature, truth: Ints) -> None:
+    """The truth is guessed from the feature on every other row, by the rest of the rows."""
+    classes = int(truth.max(initial=0)) + 1
+    bins = min(feature.size, max(len(truth) // 10, 2), max(10**6 // classes, 2))
+    place = feature.codes.astype(np.int64) * bins // feature.size * classes + truth
+    known, unknown = (
+        np.bincount(place[first::2], minlength=bins * classes).reshape(bins, classes)
+        for first in (0, 1)
+    )
+    wrong = unknown.sum() - unknown[np.arange(bins), known.argmax(1)].sum()
+    otherwise = unknown.sum() - unknown.sum(0).max()
+    if otherwise >= 10 and wrong < (1 - _GIVEN_AWAY) * otherwise:
+        warn(
+            f"The feature {feature.name!r} all but gives the truth away, so its slices say which "
+            "classes are hard, and not which inputs."
+        )

@@ -1,0 +1,110 @@
+"""The tables of the `explain` command, which the report shows too."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import polars as pl
+
+import polars_aggmetrics as am
+
+from .._api.views import count_request, slices_of
+from .._definitions.errors import AggMetricsError, warn
+from .._io.joining import is_before
+from .job import Job
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """Of a job against its own rows before the time `since`, or else its reference or baseline."""
+
+    job: Job
+    metric: str
+    since: Any
+
+    def __post_init__(self) -> None:
+        s = self.job.settings
+        if self.since is not None and not s.time:
+            raise AggMetricsError("`since` needs `time`.")
+        if self.since is not None and s.reference is not None:
+            raise AggMetricsError("Give either `reference` or `since`.")
+
+    @property
+    def has_change(self) -> bool:
+        return not self._is_alone or self.job.views.state.paired
+
+    @property
+    def _is_alone(self) -> bool:
+        return self.since is None and self.job.reference is None
+
+    def change(self) -> pl.DataFrame:
+        return self.counts[0].explain_change(**self.options)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """Those of `Counts.explain_change`."""
+        s, (counts, *earlier) = self.job.settings, self.counts
+        has_intervals = self._is_alone or am.metric_info(self.metric).needs == "confusion"
+        return {
+            "metric": self.metric,
+            "baseline": next(iter(earlier), None),
+            "costs": self.job.costs,
+            "across": counts.keys,
+            "ci": s.ci or (0.95 if has_intervals else None),
+            **s.given("seed"),
+        }
+
+    @cached_property
+    def counts(self) -> list[am.Counts]:
+        """The current ones and any earlier ones, by the keys but for the time."""
+        job, time = self.job, str(self.job.settings.time)
+        keys = [key for key in job.segment_keys if key != job.time]
+        if job.holds_counts and self.since is not None:
+            counts = job.count().rollup(*keys, time)
+            before = is_before(time, counts.segments().schema[time], self.since)
+            return [self._some(counts.filter(side)).rollup(keys) for side in (~before, before)]
+        jobs = [job, job.reference or job]
+        if job.holds_counts or jobs[1].holds_counts:
+            return [each.count().rollup(keys) for each in jobs[: 2 - self._is_alone]]
+        return [
+            self._some(
+                count_request(rows, own.request(keys, self._cluster, paired=self._is_alone), None)
+            )
+            for own, rows in zip(jobs, self._rows, strict=False)
+        ]
+
+    def slices(self) -> pl.DataFrame:
+        job, s = self.job, self.job.settings
+        if job.holds_counts or (job.reference and job.reference.holds_counts):
+            raise AggMetricsError("`feature` needs the logs, and these are stored counts.")
+        if s.count or s.task == "multilabel" or (job.policy and job.reference):
+            raise AggMetricsError(
+                "`feature` needs a row per prediction, with one true label, and the same model's "
+                "columns in a reference."
+            )
+        request = job.request((), self._cluster, paired=self._is_alone)
+        options = s.given("depth", "alpha", "seed")
+        return slices_of(self._rows, request, job.features, self.metric, **options)
+
+    def _some(self, counts: am.Counts) -> am.Counts:
+        if self.since is not None and not counts.segments()["n"].sum():
+            raise AggMetricsError(f"There must be scored rows both before {self.since} and since.")
+        return counts
+
+    @property
+    def _cluster(self) -> Any:
+        s = self.job.settings
+        return s.cluster or (am.period(s.time) if s.time and not s.independent else None)
+
+    @cached_property
+    def _rows(self) -> list[Any]:
+        job, time = self.job, str(self.job.settings.time)
+        if self.since is None:
+            return [each.rows for each in filter(None, (job, job.reference))]
+        rows = job.scan()
+        before = is_before(time, rows.collect_schema()[time], self.since)
+        if undated := rows.select(before.null_count()).collect().item():
+            warn(f"{undated:,} rows have no {time!r}, and are left out.")
+        return [rows.filter(~before), rows.filter(before)]
