@@ -8,7 +8,7 @@ theme:
 nav:
   - index.md
   - Score: [costs.md, predictions.md, segments.md, logs.md]
-  - Trust: [differences.md, choosing.md, gate.md, why.md]
+  - Trust: [differences.md, choosing.md, gate.md, why.md, labels.md]
   - Decide: [deciding.md]
   - Run weekly: [command-line.md, weekly.md]
   - Reference:

@@ -17,6 +17,7 @@ SUITES = [
     "verdicts",
     "models",
     "why",
+    "labels",
     "scores",
     "policies",
     "weekly",

@@ -3,7 +3,6 @@
 import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from .data import Data
 from .harness import report
 from .weekly import caught, false_alarms
 
-SHARED = Path(__file__).resolve().parents[2] / "shared"
+SHARED = Data.shared
 BROKEN_FROM, WATCHED = 60, 90
 COSTS = am.StepCosts(over=1, under=4)
 Break = Callable[[np.random.Generator, np.ndarray], np.ndarray]

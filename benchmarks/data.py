@@ -12,6 +12,8 @@ GRADES = ["none", "slight", "mild", "moderate", "severe", "critical"]
 
 
 class Data:
+    shared = Path(__file__).resolve().parents[2] / "shared"
+
     def __init__(self, scale: float, seed: int = 0) -> None:
         self.scale, self.seed = scale, seed
         self._folder = tempfile.TemporaryDirectory()

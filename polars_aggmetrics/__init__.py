@@ -78,6 +78,7 @@ __all__ = [
     "brier",
     "brier_parts",
     "calibration",
+    "choose_for_labels",
     "cohen_kappa",
     "col",
     "compare",
@@ -143,6 +144,7 @@ _ON_FIRST_USE = {
     "leaderboard": "._api.choosing",
     "break_even": "._api.choosing",
     "find_slices": "._api.explaining",
+    "choose_for_labels": "._api.labelling",
     "Log": "._io.log",
     "join_truth": "._io.joining",
     "pair_models": "._io.joining",
@@ -165,6 +167,7 @@ if _typing.TYPE_CHECKING:
     from ._api.counts import Counts
     from ._api.explaining import find_slices
     from ._api.gating import gate
+    from ._api.labelling import choose_for_labels
     from ._api.policies import Policy, fit_policy
     from ._api.scorer import make_scorer
     from ._definitions.properties import measures

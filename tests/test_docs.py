@@ -38,6 +38,19 @@ def write_logs():
     arrived = pl.col("day") + pl.duration(days=pl.Series(rng.integers(0, 4, rows)))
     labels = requests.select("id", grade=names[grade], arrived=arrived)
     labels.filter(pl.col("arrived") <= dates.max()).write_parquet("labels/0.parquet", mkdir=True)
+    writer = np.arange(6_000) % 3
+    quality = rng.normal(np.array([2.6, 3.3, 3.25])[writer], 1)
+    people, judge = (
+        np.rint(quality + rng.normal(*each, 6_000)).clip(1, 5) for each in ((0, 0.3), (-0.8, 0.4))
+    )
+    graded = {
+        "writer": pl.Series(["ada", "bea", "cy"])[writer],
+        "judge": judge.astype(int),
+        "person": people.astype(int),
+    }
+    pl.DataFrame(graded).with_columns(
+        pl.when(pl.int_range(6_000) < 300).then("person")
+    ).write_parquet("stories.parquet")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -23,6 +23,7 @@ Prior: TypeAlias = Mapping[Any, float] | Literal["uniform", "pooled"]
 def under_prior(table: CountTable, prior: Prior) -> CountTable:
     """Each segment keeps its total weight, shared among the true classes as the prior says."""
     table.check_single_label("under_prior")
+    table.check_not_sampled("`under_prior`")
     table = as_weighted(table)
     frame = table.frame
     weight = pl.col(WEIGHT).fill_nan(0) * SCORED

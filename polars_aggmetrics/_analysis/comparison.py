@@ -22,6 +22,7 @@ from .._definitions.errors import AggMetricsError
 from .._definitions.metrics import MeasureMetric, Metric
 from .._definitions.names import MetricSpecs
 from .._inference.intervals import spreads
+from .._inference.sampling import worth_of
 from .._inference.spread import Spread
 from .._inference.statistics import benjamini_hochberg
 from .dominance import multiclass_dominance, ordinal_dominance
@@ -75,6 +76,9 @@ class Comparison:
             *sizes.drop("n"),
             pl.Series("guarded", (guarded & (verdicts < 2)).T.ravel()),
         ]
+        if card.table.state.sampled:
+            worth = worth_of(card) + (worth_of(self.baseline) if len(card.preds) == 1 else 0)
+            columns.append(nullable("n_effective", worth.T.ravel()))
         return card.table.keyed(pl.DataFrame(columns), segment, optional=["guarded"])
 
     def baseline_alone(self) -> Scorecard:
@@ -86,9 +90,9 @@ class Comparison:
         )
 
     def _dominance(self) -> pl.Series:
-        """For each metric in turn, a value per segment. It needs shared rows."""
+        """For each metric in turn, a value per segment. It needs shared rows, all labelled."""
         card = self.candidate
-        if len(card.preds) == 1:
+        if len(card.preds) == 1 or card.table.state.sampled:
             return pl.repeat(None, card.estimates.size, dtype=DOMINANCE, eager=True)
         ordinal = [metric.by_thresholds and metric.needs == "confusion" for metric in card.metrics]
         found = {

@@ -9,7 +9,18 @@ import polars as pl
 import scipy
 
 from .._counts.count_table import CountTable
-from .._counts.state import BASELINE, HAS_SCORES, OTHERS, PRED, ROWS, SEGMENT, TRUTH, State
+from .._counts.state import (
+    BASELINE,
+    HAS_SCORES,
+    OTHERS,
+    PRED,
+    PROPENSITY,
+    PROXY,
+    ROWS,
+    SEGMENT,
+    TRUTH,
+    State,
+)
 from .._definitions.arrays import ratio
 
 LABELLED = pl.col(TRUTH).is_not_null()
@@ -17,10 +28,15 @@ STRAY_SHARE = 0.01
 """Of the rows that another model answered, how many one may skip and not be held to account."""
 _FEWER_LABELS, _CHANCE = 0.92, 0.001
 """The first is a share of the peers' labels, once for each key of a stratum."""
+_FEWER_IN_A_SAMPLE = 0.7
+"""Labels are often drawn by the cluster, and so fall less evenly than rows would."""
+_PROXY_LEVELS, _TRIALS = 8, 100
 
 
 def answered(state: State, *, of_scores: bool = False) -> pl.Expr:
-    """Whether the model gave a cell's rows what the metric needs."""
+    """Whether the model gave a cell's rows what the metric needs. A scored proxy is its scores."""
+    if state.proxy == "scored" and of_scores:
+        return pl.col(PROXY).is_not_null()
     has_scores = state.scores is not None and (of_scores or not state.predicts)
     return pl.col(HAS_SCORES) if has_scores else pl.col(PRED).is_not_null()
 
@@ -56,26 +72,42 @@ def row_kinds(table: CountTable, *, of_scores: bool = False) -> pl.DataFrame:
     return every.drop(SEGMENT).fill_null(0).collect()
 
 
-def short_of_labels(sizes: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
+def with_proxy_levels(cells: pl.DataFrame) -> pl.DataFrame:
+    """With at most a few values of the proxy, each the least of those that it stands for."""
+    proxy = pl.col(PROXY)
+    level = (
+        (proxy.rank("dense") - 1).cast(pl.Int64)
+        * _PROXY_LEVELS
+        // proxy.drop_nulls().n_unique().clip(1)
+    )
+    return cells.with_columns(proxy.min().over(level).round_sig_figs(4))
+
+
+def short_of_labels(sizes: pl.DataFrame, by: Sequence[str], state: State) -> pl.DataFrame:
     """The strata of each `SEGMENT` that have a smaller share of labels than is due to chance.
 
     `sizes` has `ROWS`, and `TRUTH` as the number of those that are labelled. So has the result,
     with the share of the stratum's peers as `OTHERS`. A stratum of two keys must be short among the
     peers of each, or else the coarser stratum explains it. The test is the binomial one, with
-    Bonferroni's correction.
+    Bonferroni's correction. With propensities, a row counts as many trials as its chance deserves.
     """
-    strata = sizes.group_by(SEGMENT, *by).agg(pl.sum(ROWS, TRUTH))
-    known, rows = strata[TRUTH].to_numpy(), strata[ROWS].to_numpy()
+    trials = (
+        (pl.sum(PROPENSITY) * _TRIALS).clip(pl.sum(TRUTH)) if state.propensity else pl.sum(ROWS)
+    )
+    strata = sizes.group_by(SEGMENT, *by).agg(pl.sum(ROWS, TRUTH), _trials=trials)
+    known, rows = strata[TRUTH].to_numpy(), strata["_trials"].to_numpy()
+    fewer = _FEWER_IN_A_SAMPLE if state.sampled else _FEWER_LABELS
     short, lowest = np.ones(len(rows), bool), np.ones(len(rows))
     for key in by:
         peers = [SEGMENT, *(name for name in by if name != key)]
-        all_known, all_rows = strata.select(pl.sum(TRUTH, ROWS).over(peers)).to_numpy().T
+        all_known, all_rows = strata.select(pl.sum(TRUTH, "_trials").over(peers)).to_numpy().T
         known_else, rows_else = all_known - known, all_rows - rows
         share = ratio(known_else, rows_else)
-        short &= known < _FEWER_LABELS ** len(by) * share * rows
+        short &= known < fewer ** len(by) * share * rows
         at, pooled = np.flatnonzero(short), ratio(all_known, all_rows)[short]
         own = scipy.special.betainc(rows[at] - known[at], known[at] + 1, 1 - pooled)
         theirs = scipy.special.betainc(known_else[at], rows_else[at] - known_else[at] + 1, pooled)
         short[at] = np.minimum(own, theirs) < _CHANCE / len(rows) if len(rows) else False
         lowest = np.minimum(lowest, share)
-    return strata.with_columns(pl.Series(OTHERS, lowest)).filter(short)
+    per_row = lowest * ratio(rows, strata[ROWS].to_numpy())
+    return strata.drop("_trials").with_columns(pl.Series(OTHERS, per_row)).filter(short)

@@ -9,9 +9,10 @@ import polars as pl
 
 from .._counts.count_table import CountTable
 from .._counts.scoring.cell_sums import LabelCountSums
-from .._counts.scoring.cells import cells_in_blocks, cells_of
+from .._counts.scoring.cells import cells_in_blocks
 from .._counts.scoring.grid import Grid, grid_for
 from .._counts.scoring.long_tables import per_part
+from .._counts.scoring.scorecard import cells_of
 from .._definitions.arrays import Floats, ratio
 from .._inference.means import design_effect, loss_terms
 from .._inference.spread import with_student_tail

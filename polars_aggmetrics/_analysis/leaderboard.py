@@ -23,6 +23,7 @@ from .._definitions.names import MetricSpec
 from .._inference.design_effects import block_changes_of, is_formula, occupied_blocks, terms_of
 from .._inference.intervals import intervals, reachable
 from .._inference.many_models import Blocks, Contest
+from .._inference.sampling import worth_of
 from .coverage import LABELLED, STRAY_SHARE
 
 _MOST_NAMED = 5
@@ -138,6 +139,8 @@ def leaderboard(
         n_left_out=entrants.left_out,
         n_no_prediction=entrants.skipped,
     )
+    if table.state.sampled:
+        frame = frame.with_columns(nullable("n_effective", worth_of(card)[0]))
     ranks = np.nan_to_num(numbers[3], nan=np.inf)
     ordered = [
         places[np.lexsort((entrants.skipped[places], ranks[places]))] for places in entrants.groups

@@ -57,6 +57,7 @@ def slices(
 ) -> pl.DataFrame:
     table.check_single_label("slices")
     table.check_one_model("`slices`")
+    table.check_not_sampled("`slices`", weights_serve=True)
     table.check_disjoint("comparing a slice with the rest")
     if not table.keys:
         raise AggMetricsError("`slices` searches the segment keys, and these counts have none.")

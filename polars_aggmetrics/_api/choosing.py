@@ -44,6 +44,8 @@ def leaderboard(
     undefined: Undefined = "exclude",
     ci: float = 0.95,
     seed: int = 0,
+    proxy: IntoExpr | None = None,
+    propensity: IntoExpr | None = None,
     storage_options: StorageOptions = None,
     client: Any = None,
 ) -> pl.DataFrame:
@@ -60,6 +62,7 @@ def leaderboard(
     if decide and known.needs != "confusion":
         raise AggMetricsError(f"{known.name} scores the probabilities; leave out `decide`.")
     options: dict[str, Any] = {"by": by, "labels": labels, "weight": weight, "stake": stake}
+    options |= {"proxy": proxy, "propensity": propensity}
     options |= {} if isinstance(known, RankMetric) else {"bins": None}
     request = _request(truth, models, cluster, time, costs=costs, decide=decide, **options)
     counter = Counter.open(source, replace(request, needs=[known.needs]), storage_options, client)

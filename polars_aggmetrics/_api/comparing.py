@@ -38,6 +38,8 @@ def compare(
     ci: float = 0.95,
     seed: int = 0,
     time: str | None = None,
+    proxy: IntoExpr | None = None,
+    propensity: IntoExpr | None = None,
     storage_options: StorageOptions = None,
     client: Any = None,
 ) -> pl.DataFrame:
@@ -73,6 +75,8 @@ def compare(
         stake=stake,
         cluster=cluster,
         costs=costs,
+        proxy=proxy,
+        propensity=propensity,
     )
     views = open_views(source, request, time, None, cluster, storage_options, client)
     counts = warn_of_few_periods(Counts(views.table(Question(views.keys, "pair", "everything"))))

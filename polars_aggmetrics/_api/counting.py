@@ -36,6 +36,8 @@ def count(
     decide: bool = False,
     task: Task = "multiclass",
     threshold: float | None = None,
+    proxy: IntoExpr | None = None,
+    propensity: IntoExpr | None = None,
     storage_options: StorageOptions = None,
     client: Any = None,
 ) -> Counts:
@@ -70,6 +72,10 @@ def count(
         task: `"multilabel"` for label sets or indicators. Other counts serve both the multiclass
             and the ordinal task.
         threshold: For multilabel scores: a label is predicted where `score >= threshold`.
+        proxy: A stand-in for the truth that every row has, such as a judge's grade, where `truth`
+            is mostly null. Metrics are then estimates for all rows, if the labelled ones are a
+            random sample or have a `propensity`. With no `pred`, the proxy is what is scored.
+        propensity: Each row's chance of having been labelled.
         storage_options: Passed to Polars, for cloud URLs.
         client: A Dask client, to count the files on its workers.
 
@@ -106,5 +112,7 @@ def count(
         baseline_scores=baseline_scores,
         costs=costs,
         decide=decide,
+        proxy=proxy,
+        propensity=propensity,
     )
     return Counts(count_source(source, request, storage_options, client))

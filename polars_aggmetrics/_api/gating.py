@@ -40,6 +40,8 @@ def gate(
     cluster: Cluster = None,
     undefined: Undefined = "exclude",
     seed: int = 0,
+    proxy: IntoExpr | None = None,
+    propensity: IntoExpr | None = None,
     storage_options: StorageOptions = None,
     client: Any = None,
 ) -> GateResult:
@@ -73,14 +75,16 @@ def gate(
     views: Views
     if isinstance(source, Counts):
         of_rows = truth, pred, proba, score, confidence, paired, labels, weight, stake, client
-        if any(each is not None for each in of_rows) or not (cluster is None or cluster is False):
+        if any(each is not None for each in (*of_rows, proxy, propensity)) or not (
+            cluster is None or cluster is False
+        ):
             raise AggMetricsError(
                 "With Counts, pass only `by`, `time`, `costs`, `undefined`, `seed`, "
                 "`cluster=False` and `baseline` Counts."
             )
         table_of(source, "source").check_keys(listed(by) if keys else [])
         views, named = stored_views(source, time, cluster), named or list(source.keys)
-    elif truth is None or (pred is None and proba is None and score is None):
+    elif truth is None or all(each is None for each in (pred, proba, score, proxy)):
         raise AggMetricsError("Name the columns with `truth` and `pred`, or pass Counts.")
     else:
         every: list[IntoExpr] = [*keys, *(key for key in parsed.keys if key not in named)]
@@ -92,6 +96,7 @@ def gate(
         else:
             columns["baseline_scores" if pred is None else "baseline"] = paired
         columns |= {"labels": labels, "weight": weight, "stake": stake, "costs": costs}
+        columns |= {"proxy": proxy, "propensity": propensity}
         request = Request.of(truth, **columns, confidence=confidence, by=every, cluster=cluster)
         views = open_views(source, request, time, None, cluster, storage_options, client)
     judge = Gate(views, reference, named, time, costs, as_undefined(undefined), seed)

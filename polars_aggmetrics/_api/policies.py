@@ -48,6 +48,7 @@ def fit_policy(
     at_most: Mapping[Any, float] | None = None,
     folds: int = 5,
     seed: int = 0,
+    propensity: IntoExpr | None = None,
     storage_options: StorageOptions = None,
 ) -> Policy:
     """Fit the decision rule that costs least, and price it on rows that it has not seen.
@@ -66,6 +67,7 @@ def fit_policy(
         at_most: Bounds that it must stay within.
         folds: Into how many parts the rows are split for `Policy.evaluation`.
         seed: Makes the split repeatable.
+        propensity: Each row's chance of having been labelled. The rule is then for all rows.
 
     Examples:
         >>> log = pl.DataFrame({"grade": [1, 1, 2, 3] * 50, "score": [10, 20, 30, 40] * 50})
@@ -85,6 +87,7 @@ def fit_policy(
         stake=stake,
         cluster=cluster,
         costs=costs,
+        propensity=propensity,
     )
     if time is not None and has_period_clusters(time, cluster):
         request = replace(request, period=period(time))

@@ -16,7 +16,7 @@ import polars_aggmetrics as am
 from .._api.views import Question, warn_of_few_periods
 from .._definitions.errors import AggMetricsError, warn
 from .._job import ranking
-from .._job.deciding import decided_rows, policy_as_sql
+from .._job.deciding import check_apart_from_inputs, decided_rows, policy_as_sql
 from .._job.explaining import Explanation
 from .._job.job import Job
 from .._job.settings import ANNOTATIONS, settings_from
@@ -41,8 +41,8 @@ app = typer.Typer(
 _READING = "inputs proba score stake decimal encoding sheet model_column candidate"
 _READING += " labels costs over under"
 _LABELLED = f"{_READING} truth pred weight cluster time time_format independent"
-_LABELLED += " truth_from on arrived as_of"
-_COUNTING = f"{_LABELLED} confidence bins decide policy by count task threshold every total"
+_LABELLED += " truth_from on arrived as_of propensity"
+_COUNTING = f"{_LABELLED} proxy confidence bins decide policy by count task threshold every total"
 
 
 def command(options: str) -> Callable[[Callable[[Job], None]], None]:
@@ -163,7 +163,7 @@ def compare(job: Job) -> None:
         )
 
 
-@command(f"{_LABELLED} model decide by total metric ratios undefined ci seed format")
+@command(f"{_LABELLED} proxy model decide by total metric ratios undefined ci seed format")
 def leaderboard(job: Job) -> None:
     """Rank several models and, with --ratios, say which is cheapest over a range of prices."""
     s, tables = job.settings, {}
@@ -194,8 +194,8 @@ def slices(job: Job) -> None:
 
 
 @command(
-    f"{_LABELLED} bins decide policy by count baseline reference since feature metric depth alpha "
-    "ci seed format"
+    f"{_LABELLED} proxy bins decide policy by count baseline reference since feature metric depth "
+    "alpha ci seed format"
 )
 def explain(job: Job) -> None:
     """Say why a metric differs from --reference, --baseline or the time before --since, and where.
@@ -292,6 +292,23 @@ def decide(job: Job) -> None:
     form = format_for(s.format, s.output, otherwise="csv")
     with _working(job):
         write_rows(decided_rows(job, as_text=form in ("csv", "tsv")), form, s.output)
+
+
+@command("inputs pred proxy n by metric labels costs over under seed decimal encoding sheet format")
+def choose(job: Job) -> None:
+    """Write the rows with `chosen` and `propensity`, to say which --n of them to label."""
+    s = job.settings
+    if s.n is None:
+        raise AggMetricsError("Say how many labels you can get with --n.")
+    form, options = (
+        format_for(s.format, s.output, otherwise="csv"),
+        s.given("pred", "proxy", "by", "seed"),
+    )
+    options["metric"] = _one_metric(job, "Rows are chosen for one metric")
+    with _working(job):
+        check_apart_from_inputs(job)
+        rows = am.choose_for_labels(job.log, s.n, costs=job.costs, labels=job.labels, **options)
+        write_rows(rows, form, s.output)
 
 
 @command(f"{_COUNTING} baseline reference rules metric history unit undefined ci seed title")

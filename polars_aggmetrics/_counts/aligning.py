@@ -132,7 +132,7 @@ def _with_common_scores(tables: Sequence[CountTable], action: str) -> Sequence[C
     return [replace(table, state=replace(table.state, scores=common)).pooled() for table in tables]
 
 
-_ASPECTS = ("tasks", "weighting", "pairing", "clustering", "models")
+_ASPECTS = ("tasks", "weighting", "pairing", "clustering", "models", "sampling")
 
 
 def _described(state: State) -> tuple[str, ...]:
@@ -141,7 +141,17 @@ def _described(state: State) -> tuple[str, ...]:
     )
     pairing = "with a baseline" if state.paired else "without one"
     clustering = "with `cluster`" if state.clustered else "without"
-    return state.kind, weighting, pairing, clustering, str(sorted(state.models))
+    sampling = [f"a proxy that is {state.proxy}"] * bool(state.proxy) + [
+        "`propensity`"
+    ] * state.propensity
+    return (
+        state.kind,
+        weighting,
+        pairing,
+        clustering,
+        str(sorted(state.models)),
+        " and ".join(sampling) or "none",
+    )
 
 
 def _common_scale(tables: Sequence[CountTable], action: str) -> tuple[Scale, bool]:

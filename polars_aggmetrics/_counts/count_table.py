@@ -15,7 +15,7 @@ from .._definitions.errors import AggMetricsError
 from .._definitions.labels import Scale, found_scale, limit_classes
 from .._definitions.wording import nearest, preview
 from .histograms.fitting import refitted
-from .state import LABEL, MODEL_KEY, PRED, ROWS, SCORED, SEGMENT, State
+from .state import ALL_WEIGHT, LABEL, MODEL_KEY, PRED, ROWS, SCORED, SEGMENT, State
 
 
 class Clustering(NamedTuple):
@@ -210,6 +210,14 @@ class CountTable:
                 f"one: together they are {self.scale}. Actions have only `cost` and `mean_cost`."
             )
 
+    def check_not_sampled(self, call: str, *, weights_serve: bool = False) -> None:
+        if self.state.proxy or (self.state.propensity and not weights_serve):
+            raise AggMetricsError(
+                f"{call} cannot honour a `{'proxy' if self.state.proxy else 'propensity'}`; "
+                "`score`, `compare`, `gaps`, `leaderboard` and a gate's bounds can. Count without "
+                "it to use the labelled rows alone."
+            )
+
     def check_one_model(self, call: str) -> None:
         if self.state.models and self.segments[MODEL_KEY].n_unique() > 1:
             raise AggMetricsError(
@@ -244,7 +252,8 @@ def seen_scale(state: State, frame: pl.DataFrame, where: str) -> Scale:
     """The classes of the rows that count: those that are scored and have some weight."""
     counted, columns = pl.col(state.weight) > 0, state.label_columns
     truth, *predictions = (pl.col(name).is_not_null() for name in columns)
-    rows = frame.filter(counted, truth, pl.any_horizontal(predictions or [True]))
+    is_scored = pl.any_horizontal(predictions or [True]) & (state.sampled or truth)
+    rows = frame.filter(pl.col(ALL_WEIGHT) > 0 if state.propensity else counted, is_scored)
     values = (
         pl.concat([_distinct(rows.select(name)).to_series() for name in columns])
         .drop_nulls()

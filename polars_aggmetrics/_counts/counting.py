@@ -18,9 +18,10 @@ from .models import as_one_table, with_offers
 from .multilabel import count_label_sets
 from .on_dask import count_on_dask
 from .predicting import with_predictions
+from .proxies import with_proxy
 from .request import Request, key_names
 from .single_label import count_labels
-from .state import HAS_SCORES, ROWS, SCORED
+from .state import HAS_CHANCE, HAS_SCORES, ROWS, SCORED
 from .view import Kept, View
 
 
@@ -43,6 +44,8 @@ class Counter:
                 request = with_offers(opened, request)
             if request.state.scores is not None:
                 request = with_predictions(opened, request, request.state.scores)
+            if request.proxy is not None:
+                request = with_proxy(opened, request, request.proxy)
             return cls(opened, request, key_names(opened.frame, request.keys), client)
 
     def count(self, views: Sequence[View]) -> list[CountTable]:
@@ -80,6 +83,10 @@ class Counter:
         sizes = rows.select(pl.col(ROWS).filter(SCORED).sum(), all=pl.sum(ROWS))
         scored, every = sizes.collect().row(0)
         self.source.note(f"counted {scored:,} scored and {every - scored:,} unscored rows")
+        if table.state.propensity and (
+            barred := table.frame.filter(~pl.col(HAS_CHANCE))[ROWS].sum()
+        ):
+            warn(f"{barred:,} rows had no chance of a label. The estimates are for the others.")
         is_given = table.state.scores and self.request.candidate.scores is not None
         if is_given and (bare := table.frame.filter(SCORED, ~pl.col(HAS_SCORES))[ROWS].sum()):
             warn(f"{bare:,} rows have a prediction but no score. Metrics of scores leave them out.")

@@ -78,7 +78,7 @@ def _by_label(
     }
     for place, part in enumerate(parts):
         cells |= {(place, *answer): cell for answer, cell in zip(_ANSWERS, part, strict=True)}
-    amounts, checks = row_amounts(source.frame, request, rows.scored)
+    amounts, checks = row_amounts(source.frame, request, pl.lit(True), rows.scored)
     read = {name: side.whole for name, side in zip((TRUTH, PRED), rows.sides, strict=True)}
     read[_ANSWERED] = sides[1].expr.is_not_null()
     terms = {
@@ -137,7 +137,7 @@ def _by_entry(
         unscored = pl.when(answered).then(pl.lit([4 * size + 1])).otherwise(pl.lit([4 * size + 3]))
         return pl.when(scored).then(every).otherwise(unscored)
 
-    amounts, checks = row_amounts(source.frame, request, scored)
+    amounts, checks = row_amounts(source.frame, request, pl.lit(True), scored)
     sets = {"true": truth.present, "said": pred.present, "unseen": unseen}
     entry = let(entries, **sets, scored=scored, answered=pred.present.is_not_null()).alias(LABEL)
     terms = {name: pl.col(name) for name in amounts}

@@ -83,7 +83,7 @@ def _with_confidence(source: Source, request: Request, scores: Scores, given: Co
     )
     if scale is None and source.rereadable:
         shared_kind([truth, pred])
-        scale = _seen(
+        scale = seen_labels(
             pl.concat(
                 [source.frame.select(without_nan(x).alias("")) for x in (truth, pred)],
                 how="vertical_relaxed",
@@ -99,7 +99,7 @@ def _with_confidence(source: Source, request: Request, scores: Scores, given: Co
     )
 
 
-def _seen(labels: pl.LazyFrame) -> Scale:
+def seen_labels(labels: pl.LazyFrame) -> Scale:
     values = labels.drop_nulls().unique().head(MAX_CLASSES + 1).collect().to_series()
     limit_classes(len(values), "the labels that were seen")
     return found_scale(values)
@@ -129,7 +129,7 @@ def labels_of_probabilities(source: Source, request: Request, proba: pl.Expr) ->
                 pl.coalesce(given.expr.struct.field("size"), listed.values.list.len())
             )
         )
-        declared = _seen(source.frame.select(own.explode()))
+        declared = seen_labels(source.frame.select(own.explode()))
         if truth.dtype.is_numeric():
             declared = found_scale(read_label(str(label), "numbers") for label in declared.labels)
     scale = scale_of_probabilities(given, truth, declared, "`proba`")

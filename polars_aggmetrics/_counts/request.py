@@ -64,6 +64,7 @@ class Request:
         period: Each row's day or shorter period, if those are clusters too.
         needs: What the metrics that will be asked for need, if that is known.
         features: Other columns that the work reads.
+        proxy, propensity: Each row's stand-in for the truth, and its chance of a label.
     """
 
     state: State
@@ -81,6 +82,8 @@ class Request:
     period: pl.Expr | None = None
     needs: Collection[str] | None = None
     features: Sequence[pl.Expr] = ()
+    proxy: pl.Expr | None = None
+    propensity: pl.Expr | None = None
 
     @classmethod
     def of(
@@ -105,12 +108,14 @@ class Request:
         bins: int | None = DEFAULT_BINS,
         costs: Costs | None = None,
         decide: bool = False,
+        proxy: IntoExpr | None = None,
+        propensity: IntoExpr | None = None,
     ) -> Request:
         Membership(threshold).check(one_of("task", task, TASKS))
         multilabel = task == "multilabel"
         for wrong, message in (
             (
-                all(each is None for each in (pred, proba, score, models)),
+                all(each is None for each in (pred, proba, score, models, proxy)),
                 "Name the predictions with `pred`, `proba` or `score`, or several `models`.",
             ),
             (
@@ -135,6 +140,14 @@ class Request:
             (
                 baseline is not None and pred is None and proba is None,
                 "To compare with a `score`, pass `baseline_scores`.",
+            ),
+            (
+                proxy is not None and (score is not None or confidence is not None),
+                "A `proxy` serves metrics of decisions; leave out `score` and `confidence`.",
+            ),
+            (
+                multilabel and (proxy is not None or propensity is not None),
+                "`proxy` and `propensity` are for one label per row.",
             ),
             (decide and proba is None and models is None, "`decide` needs `proba`."),
             (decide and costs is None, "`decide` needs a cost matrix: pass `costs`."),
@@ -164,13 +177,15 @@ class Request:
         entity = None if cluster is False else optional_expr(cluster, "cluster")
         state = State(
             "multilabel" if multilabel else "single-label",
-            weighted=weight is not None,
+            weighted=weight is not None or propensity is not None,
             staked=stake is not None,
             paired=len(named) == 2,
             clustered=entity is not None,
             scores=None
             if given is None
             else Scores(form, bins, paired=baseline_scores is not None),
+            proxy=None if proxy is None else "beside",
+            propensity=propensity is not None,
         )
         if models is not None:
             named = _as_models(models)
@@ -189,6 +204,8 @@ class Request:
             threshold,
             None if costs is None else check_costs(costs, None),
             decide,
+            proxy=optional_expr(proxy, "proxy"),
+            propensity=optional_expr(propensity, "propensity"),
         )
 
     @property
@@ -207,15 +224,17 @@ class Request:
 
     @property
     def numbers(self) -> list[pl.Expr]:
-        return _given(self.weight, self.stake, self.repeats, *(m.scores for m in self.models))
+        return _given(
+            self.weight, self.stake, self.repeats, self.propensity, *(m.scores for m in self.models)
+        )
 
     @property
     def exprs(self) -> list[pl.Expr]:
-        return [self.truth, *self.decisions, *self.keys, *self.numbers, *self._entities]
+        return [self.truth, *self.decisions, *self.keys, *self.numbers, *self._others]
 
     @property
-    def _entities(self) -> list[pl.Expr]:
-        return _given(self.cluster, self.period)
+    def _others(self) -> list[pl.Expr]:
+        return _given(self.cluster, self.period, self.proxy)
 
     @property
     def actions(self) -> Scale | None:
@@ -249,6 +268,8 @@ class Request:
             repeats=optional(self.repeats),
             cluster=optional(self.cluster),
             period=optional(self.period),
+            proxy=optional(self.proxy),
+            propensity=optional(self.propensity),
         )
 
     @property
@@ -261,7 +282,7 @@ class Request:
             labels,
             self.numbers,
             [*self.keys, *_given(self.period)],
-            [*_given(self.cluster), *self.features],
+            [*_given(self.cluster, self.proxy), *self.features],
             outputs=_given(*(model.output for model in self.models)),
             label_sets=self.state.kind == "multilabel",
         )

@@ -17,7 +17,7 @@ from .._expressions.inputs.outputs import checked_confidence
 from .._expressions.planning import Column, typed
 from .._expressions.probabilities import RowForecast
 from .request import Model, Request
-from .state import ROWS, WEIGHT, WEIGHT_SQ, Sum
+from .state import ALL_WEIGHT, PROPENSITY, ROWS, WEIGHT, WEIGHT_SQ, Sum
 from .summing import ONE_ROW
 
 
@@ -29,19 +29,29 @@ def resolve(frame: pl.LazyFrame, expr: pl.Expr) -> Column:
 
 
 def row_amounts(
-    frame: pl.LazyFrame, request: Request, scored: pl.Expr
+    frame: pl.LazyFrame, request: Request, labelled: pl.Expr, answered: pl.Expr
 ) -> tuple[dict[str, pl.Expr], list[Check]]:
     """What each row adds to the table's sums, and the checks on it."""
-    rows, checks = ONE_ROW, []
+    rows, checks, scored = ONE_ROW, [], labelled & answered
     factors: dict[str, pl.Expr] = {}
     if request.repeats is not None:
         rows, check = _repeats(resolve(frame, request.repeats))
         checks.append(check)
-    for role, expr in (("weight", request.weight), ("stake", request.stake)):
+    for role, expr, counted in (
+        ("weight", request.weight, answered if request.state.sampled else scored),
+        ("stake", request.stake, scored),
+    ):
         if expr is not None:
-            value, check = amount(resolve(frame, expr), role, scored)
-            factors[role] = pl.when(scored).then(value)
+            value, check = amount(resolve(frame, expr), role, counted)
+            factors[role] = pl.when(counted).then(value)
             checks.append(check)
+    of_propensity = {}
+    if request.propensity is not None:
+        chance, check = checked_propensity(resolve(frame, request.propensity), labelled)
+        weight = factors.get("weight", pl.when(answered).then(1.0))
+        factors["weight"] = pl.when(scored).then(weight / chance)
+        of_propensity = {ALL_WEIGHT: weight * rows, PROPENSITY: chance * rows}
+        checks.append(check)
 
     def term(each: Sum) -> pl.Expr:
         powers = {"weight": each.weight_power, "stake": each.stake_power}
@@ -50,7 +60,21 @@ def row_amounts(
             product.append(rows)
         return reduce(pl.Expr.mul, product)
 
-    return {each.name: term(each) for each in request.state.sums if not each.loss}, checks
+    terms = {each.name: term(each) for each in request.state.sums if not each.loss}
+    return terms | of_propensity, checks
+
+
+def checked_propensity(column: Column, labelled: pl.Expr) -> tuple[pl.Expr, Check]:
+    value = as_float(column, "propensity")
+    filled = value.fill_null(float("nan"))
+    good = filled.is_between(0, 1) & ((filled > 1e-100) | ~labelled)
+    return value, Check(
+        pl.when(~good).then(filled),
+        lambda found: (
+            f"The propensity column {column.name!r} holds {describe_number(found)}. Every row, "
+            "labelled or not, needs its chance of a label: from 0 to 1, and above 0 if it has one."
+        ),
+    )
 
 
 def _repeats(column: Column) -> tuple[pl.Expr, Check]:

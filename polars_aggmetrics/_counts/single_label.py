@@ -29,9 +29,10 @@ from .._expressions.planning import Column
 from .._io.sources import Source
 from .binning import HistogramReader
 from .count_table import CountTable, seen_scale
+from .proxies import proxy_values
 from .request import Request
 from .row_terms import resolve
-from .state import TRUTH
+from .state import PROXY, TRUTH
 from .view import View
 from .view_columns import ViewColumns
 
@@ -59,6 +60,8 @@ def count_labels(source: Source, request: Request, views: Sequence[View]) -> lis
     tables = []
     for view, layout, raw in zip(views, layouts, found, strict=True):
         state, cells = layout.state, layout.cells(raw)
+        if state.proxy:
+            cells = cells.with_columns(proxy_values(cells[PROXY]))
         own = [truth, *(decisions[model] for model in view.models)]
         called = {name: column.name for name, column in zip(state.sides, own, strict=True)}
         if actions and (request.actions or scale != actions or _is_apart(cells[TRUTH], actions)):

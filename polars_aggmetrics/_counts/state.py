@@ -26,6 +26,11 @@ CANDIDATE, PAIRED_BASELINE, PAIRED_CANDIDATE = range(3)
 """The values of `MODEL`. The last two cover only the rows that both models have scored."""
 OTHERS = "_others"
 """In one model's counts among several, whether all the other models answered the cell's rows."""
+PROXY = "_proxy"
+"""The stand-in for the truth as a rounded number, or as a place among labels that are text."""
+HAS_CHANCE = "_has_chance"
+"""In counts with propensities, whether the cell's rows could have been labelled."""
+ALL_WEIGHT, PROPENSITY = "_all_weight", "_propensity"
 MODEL_KEY = "model"
 """The key that tells apart the models of `am.count(models=...)`."""
 ROWS, WEIGHT, WEIGHT_SQ = "_rows", "_weight", "_weight_sq"
@@ -64,11 +69,13 @@ SUMS = (
     Sum(CROSS, 2, 1),
 )
 """Counting, merging, reweighting and storing all follow from an entry here."""
+SUMS_OF_PROPENSITY = (Sum(ALL_WEIGHT, 1, 0), Sum(PROPENSITY, 1, 0))
+"""The rows' own weights and their chances. The other sums have a weight divided by its chance."""
 
 ROW_NUMBER = "_row_number"
 RESERVED = (
-    *(ROW_NUMBER, TRUTH, PRED, BASELINE, LABEL, BLOCK, HAS_SCORES, OTHERS),
-    *(MODEL, PART, BIN, SEGMENT, *(each.name for each in SUMS)),
+    *(ROW_NUMBER, TRUTH, PRED, BASELINE, LABEL, BLOCK, HAS_SCORES, OTHERS, PROXY, HAS_CHANCE),
+    *(MODEL, PART, BIN, SEGMENT, *(each.name for each in (*SUMS, *SUMS_OF_PROPENSITY))),
 )
 SCORED = pl.col(TRUTH).is_not_null() & pl.col(PRED).is_not_null()
 
@@ -127,6 +134,9 @@ class State:
         scores: What is kept of their scores, if anything.
         among_others: Whether cells tell if the other models answered their rows.
         models: The models that `MODEL_KEY` tells apart, each of which has every row.
+        proxy: A stand-in for the truth that is `beside` a prediction, or is itself `scored`, or is
+            `alone`, as a number that is no label. Where it is none, the first label is predicted.
+        propensity: Whether rows have a known chance of being labelled.
     """
 
     kind: Literal["single-label", "actions", "multilabel"] = "single-label"
@@ -137,6 +147,17 @@ class State:
     scores: Scores | None = None
     among_others: bool = False
     models: tuple[str, ...] = ()
+    proxy: Literal["beside", "scored", "alone"] | None = None
+    propensity: bool = False
+
+    @property
+    def sampled(self) -> bool:
+        """Whether the labelled rows are a sample, from which all rows are estimated."""
+        return self.proxy is not None or self.propensity
+
+    @property
+    def has_fractions(self) -> bool:
+        return self.weighted or self.sampled
 
     @property
     def sides(self) -> tuple[str, ...]:
@@ -148,7 +169,8 @@ class State:
         """What tells a segment's cells apart."""
         label = (LABEL,) if self.kind == "multilabel" else ()
         scored = (HAS_SCORES,) if self.scores else ()
-        return (*label, *self.sides, *scored, *self._row_groups)
+        design = (PROXY,) * bool(self.proxy) + (HAS_CHANCE,) * self.propensity
+        return (*label, *self.sides, *scored, *design, *self._row_groups)
 
     @property
     def bin_columns(self) -> tuple[str, ...]:
@@ -170,7 +192,7 @@ class State:
     @property
     def splits_cells(self) -> bool:
         """Whether rows that are alike in their labels can lie in different cells."""
-        return self.in_blocks or self.among_others or self.scores is not None
+        return self.in_blocks or self.among_others or self.sampled or self.scores is not None
 
     @property
     def paired_scores(self) -> bool:
@@ -193,7 +215,8 @@ class State:
             for each in SUMS
             if (self.staked if each.stake_power else self.weighted or not each.weight_power)
         )
-        return (*kept, *(self.scores.sums if self.scores else ()))
+        of_scores = self.scores.sums if self.scores else ()
+        return (*kept, *SUMS_OF_PROPENSITY * self.propensity, *of_scores)
 
     @property
     def predicts(self) -> bool:
@@ -216,6 +239,8 @@ class State:
             "with a baseline": self.paired,
             f"of {len(self.models)} models": bool(self.models),
             "clustered": self.clustered,
+            "with a proxy": self.proxy is not None,
+            "with propensities": self.propensity,
             "with probabilities": self.scores is not None and self.scores.form != "score",
             "with scores": self.scores is not None and self.scores.bins is not None,
         }

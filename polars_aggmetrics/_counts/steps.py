@@ -116,7 +116,7 @@ def count_steps(counter: Counter, low: float, high: float) -> Steps:
             ).fill_null(0)
             scan.terms[f"{name}:coarse"] = (pl.col(name) + _STRIDE - 1) // _STRIDE
     shared = truth.present & pl.all_horizontal(answered)
-    amounts, checks = row_amounts(frame, request, shared)
+    amounts, checks = row_amounts(frame, request, truth.present, shared)
     rows = shared.cast(pl.Int64)
     weight = amounts.get(WEIGHT, rows).cast(pl.Float64)
     scan.checks += checks

@@ -69,7 +69,7 @@ def _description(table: CountTable) -> dict[str, Any]:
     for name in ("task", "weighted", "staked"):
         del description[name]
     fields = msgspec.to_builtins(state)
-    if state.models or (state.scores and state.scores.form == "confidence"):
+    if state.models or state.sampled or (state.scores and state.scores.form == "confidence"):
         return description | {"version": 3, "state": fields}
     return description | {"version": 2, "state": {k: fields[k] for k in _STATE_IN_VERSION_2}}
 

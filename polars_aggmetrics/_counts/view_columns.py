@@ -18,7 +18,7 @@ from .blocks import period_blocks, row_blocks
 from .histograms.filling import keys_in_pieces
 from .request import Request
 from .row_terms import loss_term, resolve, row_amounts, row_losses
-from .state import BASELINE, BLOCK, HAS_SCORES, OTHERS, PRED, TRUTH, State
+from .state import BASELINE, BLOCK, HAS_CHANCE, HAS_SCORES, OTHERS, PRED, PROXY, TRUTH, State
 from .summing import Grouping, Scan
 from .view import View
 
@@ -65,7 +65,7 @@ class ViewColumns:
         self._answered = [without_nan(column).is_not_null() for column in decisions]
         self._labelled = without_nan(truth).is_not_null()
         amounts, checks = row_amounts(
-            frame, request, self._labelled & pl.any_horizontal(self._answered)
+            frame, request, self._labelled, pl.any_horizontal(self._answered)
         )
         self.scan = Scan(request.keys, amounts, checks=checks)
 
@@ -77,6 +77,11 @@ class ViewColumns:
             keys[side] = self._label(f"{PRED}:{model}", self._decisions[model])
         if state.scores:
             keys[HAS_SCORES] = self._has_scores(model_of[PRED])
+        if (proxy := self._request.proxy) is not None:
+            keys[PROXY], self.scan.columns[PROXY] = PROXY, proxy
+        if (chance := self._request.propensity) is not None:
+            keys[HAS_CHANCE] = HAS_CHANCE
+            self.scan.columns[HAS_CHANCE] = as_float(resolve(self._frame, chance), "propensity") > 0
         if state.among_others:
             keys[OTHERS] = self._others(model_of[PRED])
         if state.in_blocks:

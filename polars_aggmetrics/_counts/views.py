@@ -127,7 +127,11 @@ class Views:
             main = main._replace(blocks=kinds.pop())
         if self.by_period and not (self.time in keys and self._time_is_period):
             kinds.append("period")
-        apart = [(model,) for model in main.models] if scores == "nothing" else [main.models]
+        apart = (
+            [(model,) for model in main.models]
+            if scores == "nothing" and not state.sampled
+            else [main.models]
+        )
         return main, [[View(keys, own, kind, scores) for own in apart] for kind in kinds], []
 
     def _table(self, view: View) -> CountTable:

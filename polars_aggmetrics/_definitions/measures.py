@@ -157,6 +157,7 @@ MEASURES: tuple[Measure, ...] = (
     _entry(
         "selection_rate", "", lambda tp, fp, fn, tn: (tp + fp) / (tp + fp + fn + tn), higher=None
     ),
+    _entry("prevalence", "", lambda tp, fp, fn, tn: (tp + fn) / (tp + fp + fn + tn), higher=None),
 )
 
 _BY_NAME = {name: measure for measure in MEASURES for name in (measure.name, *measure.aliases)}

@@ -37,7 +37,7 @@ class MatrixMetric:
     """
 
     name: str
-    greater_is_better: bool
+    greater_is_better: bool | None
     bounds: tuple[float, float]
     loss: Loss | None = None
     formula: Callable[[SingleLabelSums], pl.Expr] | None = None
@@ -125,6 +125,13 @@ def direction(metric: Metric, asker: str) -> int:
             "direction. Use `Counts.gaps`, or bounds in a gate."
         )
     return 1 if metric.greater_is_better else -1
+
+
+def is_of_truth(metric: Metric) -> bool:
+    """Whether its value does not depend on the predictions."""
+    if isinstance(metric, MeasureMetric):
+        return metric.measure is as_measure("prevalence")
+    return metric.name == "mean_truth"
 
 
 def per_row(metric: Metric) -> Metric:
@@ -230,6 +237,9 @@ MATRIX_METRICS = {
         within(1),
         MatrixMetric("over_rate", False, _SHARE, _over, ordered=True),
         MatrixMetric("under_rate", False, _SHARE, _under, ordered=True),
+        MatrixMetric("mean_truth", None, _ANY, lambda rows: rows.grade(rows.truth), ordered=True),
+        MatrixMetric("mean_pred", None, _ANY, lambda rows: rows.grade(rows.pred), ordered=True),
+        MatrixMetric("bias", None, _ANY, lambda rows: rows.gap, ordered=True),
         MatrixMetric(
             "cost",
             False,

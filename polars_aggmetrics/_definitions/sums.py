@@ -23,11 +23,24 @@ TASKS: tuple[Task, ...] = ("multiclass", "ordinal", "multilabel")
 
 @dataclass(frozen=True)
 class Rows:
-    """Truth and prediction as positions on the scale, null in rows that are not scored."""
+    """Truth and prediction as positions on the scale, null in rows that are not scored.
+
+    Attributes:
+        grades: The number at each position, or just the first of consecutive ones.
+    """
 
     truth: pl.Expr
     pred: pl.Expr
     cost: pl.Expr | None = None
+    grades: tuple[float, ...] = (0,)
+
+    def grade(self, position: pl.Expr) -> pl.Expr:
+        """The label if it is a number, else its place from 0."""
+        position = pl.when(self.right.is_not_null()).then(position)
+        if len(self.grades) == 1:
+            return position.cast(pl.Float64) + self.grades[0]
+        places = range(len(self.grades))
+        return position.replace_strict(places, self.grades, default=None, return_dtype=pl.Float64)
 
     @property
     def right(self) -> pl.Expr:
@@ -37,6 +50,13 @@ class Rows:
     def gap(self) -> pl.Expr:
         """Steps by which the prediction is too high."""
         return self.pred - self.truth
+
+
+def grades_of(scale: Scale | None) -> tuple[float, ...]:
+    """`Rows.grades`. With no scale, values are their own positions."""
+    if not scale or scale.kind == "text":
+        return (0,)
+    return tuple(map(float, scale.labels if scale.start is None else scale.labels[:1]))
 
 
 Loss: TypeAlias = Callable[[Rows], pl.Expr]

@@ -18,9 +18,20 @@ from .._analysis.coverage import (
     answered,
     answered_by_baseline,
     short_of_labels,
+    with_proxy_levels,
 )
 from .._counts.count_table import CountTable
-from .._counts.state import BASELINE, OTHERS, PRED, ROWS, SEGMENT, TRUTH
+from .._counts.state import (
+    BASELINE,
+    HAS_CHANCE,
+    OTHERS,
+    PRED,
+    PROPENSITY,
+    PROXY,
+    ROWS,
+    SEGMENT,
+    TRUTH,
+)
 from .._definitions.arrays import Floats
 from .._io.display import segments_of
 from .findings import Cause
@@ -33,6 +44,7 @@ NOTICEABLE = 0.01
 """The share of a check's rows from which a part that has ended holds the check up."""
 WINDOW, WAITS = "_window", "_waits"
 _JUDGED, _UNANSWERED, _ONLY_BASELINE = "_judged", "_unanswered", "_only_baseline"
+_NO_CHANCE = "_no_chance"
 _SIZES: WeakKeyDictionary[CountTable, dict[bool, pl.DataFrame]] = WeakKeyDictionary()
 
 
@@ -101,13 +113,15 @@ class BlindSpots:
         found = []
         for by, sizes in self._strata():
             settled = self._latest(sizes).filter(~pl.col(WAITS))
-            found.append(Strata(by, short_of_labels(settled, by)))
+            found.append(Strata(by, short_of_labels(settled, by, self.table.state)))
         return [each for each in found if each.frame.height]
 
     @cached_property
-    def out_of_date(self) -> Mapping[int, list[Cause]]:
-        """By segment, the labels that have stalled and the rows that have stopped."""
+    def barred(self) -> Mapping[int, list[Cause]]:
+        """By segment: rows with no chance of a label, stalled labels, and rows that stopped."""
         found: dict[int, list[Cause]] = defaultdict(list)
+        for segment, cause in self._without_a_chance():
+            found[segment].append(cause)
         if self.calendar is None or not self._time:
             return found
         whole = self._total(self._own, ROWS)
@@ -146,7 +160,9 @@ class BlindSpots:
         """Per segment, the shares of rows with no prediction, and with next to no labels."""
         rows = np.maximum(self._total(self._latest(self._own), ROWS), 1)
         lacking = (pl.col(ROWS) - pl.col(TRUTH) / pl.col(OTHERS)).alias(ROWS)
-        is_far_short = pl.col(TRUTH) < pl.col(OTHERS) * pl.col(ROWS) / 2
+        is_far_short = (
+            pl.col(TRUTH) < pl.col(OTHERS) * pl.col(ROWS) / 2
+        ) | self.table.state.sampled
         unlabelled = [
             each.frame.filter(is_far_short).with_columns(lacking) for each in self.unlabelled
         ]
@@ -195,6 +211,24 @@ class BlindSpots:
                 lost = lost.filter((share >= NOTICEABLE) & (share * theirs[segment] >= 20))
                 yield from self._causes("absent", Strata((key,), lost))
 
+    def _without_a_chance(self) -> Iterator[tuple[int, Cause]]:
+        """Named by the key or the prediction that has the fewest other rows beside them."""
+        if not self.table.state.propensity or not self._own[_NO_CHANCE].sum():
+            return
+        each = (
+            (
+                by,
+                sizes.group_by(SEGMENT, *by)
+                .agg(pl.sum(ROWS, _NO_CHANCE))
+                .filter(pl.col(_NO_CHANCE) > 0),
+            )
+            for by, sizes in [((), self._own), *self._by_one_key(), ((PRED,), self._own)]
+        )
+        by, parts = min(each, key=lambda pair: pair[1][ROWS].sum())
+        yield from self._causes(
+            "no_chance", Strata(by, parts.with_columns(pl.col(_NO_CHANCE).alias(ROWS)))
+        )
+
     def _strata(self) -> Iterator[tuple[tuple[str, ...], pl.DataFrame]]:
         state, windows = self.table.state, [(WINDOW,), self._time] if self._time else []
         sides = [(PRED,)] if state.predicts and not self.table.multilabel else []
@@ -202,6 +236,9 @@ class BlindSpots:
             yield side, self._own
         if sides and self.selection.views.state.paired:
             yield (BASELINE,), self._of_the_pair
+        if state.proxy:
+            table = self.selection.table("alone", finer=self._dated).changed(with_proxy_levels)
+            yield (PROXY,), self.placed(_sizes(table, PROXY, of_scores=False))
         for window in windows:
             yield from ((window + side, self._own) for side in [(), *sides])
         for key, sizes in self._by_key.items():
@@ -256,7 +293,7 @@ class BlindSpots:
         return sums.astype(np.float64)
 
     def _causes(self, kind: str, strata: Strata) -> Iterator[tuple[int, Cause]]:
-        called = {PRED: "prediction", BASELINE: "baseline's prediction"}
+        called = {PRED: "prediction", BASELINE: "baseline's prediction", PROXY: "proxy from"}
         called[WINDOW] = f"{self.calendar.key} from" if self.calendar else ""
         names: Sequence[str] = [called.get(name, name) for name in strata.by]
         frame = strata.frame.sort(ROWS, *strata.by, descending=[True] + [False] * len(names))
@@ -276,6 +313,8 @@ def _sizes(table: CountTable, side: str, *, of_scores: bool) -> pl.DataFrame:
         OTHERS: baseline,
         _ONLY_BASELINE: baseline & ~own,
     }
-    sums = ((pl.col(ROWS) * kind).alias(name) for name, kind in kinds.items())
+    sums = [(pl.col(ROWS) * kind).alias(name) for name, kind in kinds.items()]
+    if table.state.propensity:
+        sums += [pl.col(PROPENSITY), (pl.col(ROWS) * ~pl.col(HAS_CHANCE)).alias(_NO_CHANCE)]
     cells = table.frame.lazy().filter(table.whole_rows).select(*table.keys, side, ROWS, *sums)
     return cells.group_by(*table.keys, side).sum().collect()

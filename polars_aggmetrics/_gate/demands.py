@@ -25,10 +25,11 @@ from .._definitions.averaging import Undefined
 from .._definitions.costs import Costs
 from .._definitions.errors import AggMetricsError
 from .._definitions.labels import BOOLEAN
-from .._definitions.metrics import direction
+from .._definitions.metrics import direction, is_of_truth
 from .._definitions.names import as_metric
 from .._inference.design_effects import too_few_periods
 from .._inference.intervals import spreads
+from .._inference.sampling import worth_of
 from .._inference.spread import Spread
 from .._io.display import shown
 from .blind_spots import NOTICEABLE, BlindSpots
@@ -91,9 +92,11 @@ class Demands:
 
     @cached_property
     def of_scores(self) -> bool:
-        metric = self.rule.metric
-        needs = "confusion" if metric is None else as_metric(metric, BOOLEAN).needs
-        return needs != "confusion"
+        if self.rule.metric is None:
+            return False
+        metric = as_metric(self.rule.metric, BOOLEAN)
+        is_of_proxy = self.selection.views.state.proxy == "scored" and not is_of_truth(metric)
+        return metric.needs != "confusion" or is_of_proxy
 
     @property
     def scores(self) -> Kept:
@@ -181,7 +184,7 @@ class Demands:
                     asked, name, segment, "inconclusive", Coverage._make([*own, 0, last]), nothing
                 ),
                 own[0] if accepts else max(own[0], int(spots.due[at])),
-                spots.out_of_date.get(at, ()),
+                spots.barred.get(at, ()),
                 () if accepts else spots.missing.get(at, ()),
             )
             for at, (segment, own, last) in enumerate(each)
@@ -362,13 +365,18 @@ def _within(
     )
     status = np.select([holds(spread, spread), broken], ["pass", "fail"], "inconclusive").tolist()
     numbers = np.array([spread.estimate, low, high]).T.tolist()
-    each = zip(checks, status, numbers, evidence, too_few_periods(card.table).tolist(), strict=True)
-    for check, verdict, own, of_chance, periods in each:
+    is_sample = card.table.state.sampled and card.metrics[0].needs == "confusion"
+    worths = worth_of(card)[0].tolist() if is_sample else [None] * len(checks)
+    each = zip(
+        checks, status, numbers, evidence, too_few_periods(card.table).tolist(), worths, strict=True
+    )
+    for check, verdict, own, of_chance, periods, worth in each:
         if not check.finding.coverage.n:
             yield check
         elif any(map(math.isnan, own)):
             yield check._replace(finding=replace(check.finding, causes=(Cause("undefined"),)))
         else:
             ends: dict[str, Any] = dict(zip(("value", "low", "high"), own, strict=True))
-            finding = replace(check.finding, status=verdict, causes=(), few_periods=periods, **ends)
+            ends |= {"few_periods": periods, "worth": worth}
+            finding = replace(check.finding, status=verdict, causes=(), **ends)
             yield check._replace(finding=finding, evidence=Evidence._make(of_chance))

@@ -19,6 +19,7 @@ _SENTENCES = {
         "fewer labels than elsewhere for {count} rows{places}",
         f"label more of them, {_ACCEPT}",
     ),
+    "no_chance": ("no chance of a label for {count} rows{places}", "give every row some"),
     "stale": (
         "hardly any labels after {period}{places}",
         "bring them up to date, or say how long they take with `label_delay`",
@@ -42,7 +43,15 @@ _SENTENCES = {
     "more_clusters": ("about {count} times as many days or clusters would settle it", ""),
 }
 """For each kind of cause: what is so, and the way out."""
-BLIND_SPOTS = ("no_prediction", "no_labels", "few_labels", "stale", "stopped", "absent")
+BLIND_SPOTS = (
+    "no_prediction",
+    "no_labels",
+    "few_labels",
+    "no_chance",
+    "stale",
+    "stopped",
+    "absent",
+)
 SIGNALS = {
     "level": "its own level",
     "total": "the total of all segments",
@@ -135,6 +144,7 @@ class Finding:
         rule: The demand in words, after its rule's name.
         note: What a demand that is no estimate has found.
         few_periods: How many periods it spans, if they are too few to be clusters.
+        worth: How many labels a sample is worth, where all rows are estimated from it.
         advisory: Whether its rule only warns.
     """
 
@@ -150,6 +160,7 @@ class Finding:
     note: str = ""
     trend: Trend | None = None
     few_periods: int = 0
+    worth: float | None = None
     advisory: bool = False
 
     @property
@@ -175,6 +186,8 @@ class Finding:
             parts = [self.note] * bool(self.note)
         else:
             parts = [with_interval(self.value, self.low, self.high)]
+        if self.worth is not None:
+            parts.append(f"for all rows, from {self.coverage.n:,} labels worth {self.worth:,.0f}")
         if self.trend is None:
             return parts
         parts = [f"{shown(self.coverage.last_period)}: {each}" for each in parts]

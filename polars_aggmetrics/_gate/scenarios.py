@@ -19,6 +19,7 @@ from .._counts.scoring.cells import SUMS, Cells
 from .._counts.scoring.scorecard import Scorecard
 from .._counts.state import BASELINE, CROSS, PRED, ROWS, SEGMENT, STAKE, STAKE_SQ, TRUTH, WEIGHT_SQ
 from .._definitions.arrays import Floats, Ints, Mask, ratio
+from .._inference.design_effects import terms_of
 from .._inference.influence import difference
 from .._inference.intervals import spreads
 from .._inference.spread import Curve, Spread
@@ -45,7 +46,8 @@ class Scenarios:
         """The highest for 1, and the lowest for -1. It is NaN where nothing bounds it."""
         if not self._touched.any():
             return self.spread
-        if self.card.metrics[0].needs != "confusion" or self.card.table.multilabel:
+        table = self.card.table
+        if self.card.metrics[0].needs != "confusion" or table.multilabel or table.state.sampled:
             return self._mixed_with_the_bound(sign)
         tried = list(self._outcomes(sign))
         values = sign * np.array([self._value(codes) for codes in tried])
@@ -59,12 +61,23 @@ class Scenarios:
         return self._where_touched(_shifted(found, np.where(strays > 0, np.nan, 0)))
 
     def _mixed_with_the_bound(self, sign: int) -> Spread:
-        """Counts cannot impute scores or sets. Ranks compare pairs, so a share counts twice."""
-        unanswered, unlabelled = self.spots.unseen
+        """For scores, sets and samples. Ranks compare pairs, so there a share counts twice."""
+        (unanswered, unlabelled), card = self.spots.unseen, self.card
         unlabelled = unlabelled * (unlabelled > NOTICEABLE) * bool(self.unlabelled)
-        share = 1 - (1 - np.minimum(unanswered * bool(self.unanswered) + unlabelled, 1)) ** 2
+        share = np.minimum(unanswered * bool(self.unanswered) + unlabelled, 1)
+        reach = self.spread.bounds[sign > 0] - self.spread.estimate
+        if (
+            card.table.state.sampled
+            and card.metrics[0].loss
+            and card.metrics[0].needs == "confusion"
+            and not card.metrics[0].is_total
+        ):
+            terms = terms_of(card, card.metrics[0])
+            reach = terms.most if sign > 0 else terms.least
+        else:
+            share = 1 - (1 - share) ** 2
         with np.errstate(invalid="ignore"):
-            shift = share * (self.spread.bounds[sign > 0] - self.spread.estimate)
+            shift = share * reach
         return _shifted(
             self.spread, np.where(share > 0, np.where(np.isinf(shift), np.nan, shift), 0)
         )

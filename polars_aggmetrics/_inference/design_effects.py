@@ -26,6 +26,7 @@ from .influence import changes, difference, influence_per_standard_error
 from .jackknife import DesignEffect, Jackknife, by_block, loose_rows
 from .means import Terms, block_changes, metric_terms
 from .resamplers import BlocksLeftOut
+from .sampling import Linearised
 from .scores import score_terms
 
 FEWEST_PERIODS = 10
@@ -115,6 +116,10 @@ def block_changes_of(card: Scorecard) -> BlockChanges:
     """Of a card with one model."""
     shape = len(card.metrics), card.table.segments.height
     found = BlockChanges(np.zeros((*shape, BLOCKS)), np.zeros(shape), np.zeros(shape))
+    if card.table.state.sampled and all(metric.needs == "confusion" for metric in card.metrics):
+        for at, metric in enumerate(card.metrics):
+            found.changes[at] = -Linearised(card.only([metric])).block_changes
+        return found
     formulas = [at for at, metric in enumerate(card.metrics) if is_formula(metric)]
     if formulas:
         _fill_for_formulas(found, formulas, card.only([card.metrics[at] for at in formulas]))

@@ -17,6 +17,8 @@ from .design_effects import design_effects, is_formula, terms_of
 from .formulas import Formulas
 from .influence import difference
 from .means import spread_of_terms, variance_of
+from .sampled_spreads import no_wider_than, of_sample, without_proxy
+from .sampling import worth_of
 from .spread import Spread
 from .worst_class import with_low_end_by_class
 
@@ -30,20 +32,32 @@ def spreads(card: Scorecard, level: float, seed: int) -> list[Spread]:
             "These multilabel counts do not record which labels share a row, so they cannot be "
             "resampled. Count with `cluster`, naming an entity or just the row's ID."
         )
-    formulas = list(filter(is_formula, card.metrics))
-    means = [metric for metric in card.metrics if not is_formula(metric)]
-    of_formulas = iter(Formulas(card.only(formulas), level, rng).spreads() if formulas else ())
-    of_means = iter(_of_means(card.only(means), level) if means else ())
-    found = []
-    for metric in card.metrics:
-        spread = next(of_formulas if is_formula(metric) else of_means)
-        least, most = metric.bounds
-        if len(card.preds) == 2:
-            found.append(replace(spread, bounds=(least - most, most - least), is_difference=True))
-            continue
-        spread = replace(spread, bounds=reachable(card, metric))
-        found.append(with_low_end_by_class(card, spread) if metric.name == "max_mae" else spread)
-    return found
+    sampled = [m for m in card.metrics if card.table.state.sampled and m.needs == "confusion"]
+    found = {metric.name: _of_sample(card, metric, level, seed) for metric in sampled}
+    formulas = [m for m in card.metrics if is_formula(m) and m.name not in found]
+    means = [m for m in card.metrics if not is_formula(m) and m.name not in found]
+    of_formulas = Formulas(card.only(formulas), level, rng).spreads() if formulas else []
+    of_means = _of_means(card.only(means), level) if means else []
+    for metric, spread in zip([*formulas, *means], [*of_formulas, *of_means], strict=True):
+        found[metric.name] = _bounded(card, metric, spread)
+    return [found[metric.name] for metric in card.metrics]
+
+
+def _bounded(card: Scorecard, metric: Metric, spread: Spread) -> Spread:
+    least, most = metric.bounds
+    if len(card.preds) == 2:
+        return replace(spread, bounds=(least - most, most - least), is_difference=True)
+    spread = replace(spread, bounds=reachable(card, metric))
+    return with_low_end_by_class(card, spread) if metric.name == "max_mae" else spread
+
+
+def _of_sample(card: Scorecard, metric: Metric, level: float, seed: int) -> Spread:
+    card = card.only([per_row(metric)])
+    spread = _bounded(card, metric, of_sample(card, level, np.random.default_rng(seed)))
+    if card.table.state.proxy:
+        alone = replace(card, table=without_proxy(card.table))
+        spread = no_wider_than(spread, spreads(alone, level, seed)[0])
+    return spread.times(card.cells.total(card.cells.weight)) if metric.is_total else spread
 
 
 def _of_means(card: Scorecard, level: float) -> list[Spread]:
@@ -77,5 +91,10 @@ def intervals(card: Scorecard, level: float, seed: int) -> tuple[Floats, Floats]
 
 
 def scores(card: Scorecard, level: float | None, seed: int) -> pl.DataFrame:
-    """The scorecard's frame, with intervals if there is a level."""
-    return card.frame() if level is None else card.frame(*intervals(card, level, seed))
+    """The scorecard's frame, with intervals if there is a level, and what any sample is worth."""
+    columns = {}
+    if level is not None:
+        columns["_low"], columns["_high"] = intervals(card, level, seed)
+    if card.table.state.sampled:
+        columns["_n_effective"] = worth_of(card)
+    return card.frame(columns)

@@ -20,7 +20,7 @@ from .._counts.scoring.grid import Grid
 from .._counts.scoring.scorecard import Scorecard
 from .._definitions.arrays import Floats, ratio
 from .._definitions.metrics import MatrixMetric
-from .._definitions.sums import Loss, Rows
+from .._definitions.sums import Loss
 from .jackknife import DesignEffect, Jackknife, by_block, loose_rows
 from .spread import Curve, Spread, student_factor
 
@@ -116,7 +116,7 @@ def _extreme_losses(grid: Grid, loss: Loss) -> Floats:
     """The loss between the ends of the scale, by truth and prediction."""
     top = max(int(grid.steps.max(initial=0)), 1)  # a lone class needs another to be wrong with
     corners = pl.DataFrame({"truth": [0, 0, top, top], "pred": [0, top, 0, top]})
-    losses = corners.select(loss(Rows(pl.col("truth"), pl.col("pred"))).cast(pl.Float64))
+    losses = corners.select(loss(grid.rows(pl.col("truth"), pl.col("pred"))).cast(pl.Float64))
     return losses.to_numpy().reshape(1, 2, 2)
 
 

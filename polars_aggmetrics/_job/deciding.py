@@ -20,6 +20,16 @@ from .models import as_one
 DECISION = "decision"
 
 
+def check_apart_from_inputs(job: Job) -> None:
+    s = job.settings
+    for given in listed(s.inputs) if s.output else ():
+        if would_list(located(given), located(str(s.output))):
+            raise AggMetricsError(
+                f"{s.output!r} would lie among the inputs {given!r}, and be read with them next "
+                "time. Write it elsewhere."
+            )
+
+
 def decided_rows(job: Job, *, as_text: bool) -> pl.LazyFrame:
     """`as_text` keeps text files' cells as written. Else they get a type that loses nothing."""
     s, log = job.settings, job.log
@@ -27,12 +37,7 @@ def decided_rows(job: Job, *, as_text: bool) -> pl.LazyFrame:
         raise AggMetricsError("Name a --policy, or else --proba and the costs.")
     if job.holds_counts or DECISION in log.columns:
         raise AggMetricsError(f"Decisions are added to logs that have no column {DECISION!r} yet.")
-    for given in listed(s.inputs) if s.output else ():
-        if would_list(located(given), located(str(s.output))):
-            raise AggMetricsError(
-                f"{s.output!r} would lie among the inputs {given!r}, and be read with them next "
-                "time. Write it elsewhere."
-            )
+    check_apart_from_inputs(job)
     numbers = {
         name: _header(name, log.columns)
         for name in [*job.models.score_columns, *filter(None, [s.stake])]

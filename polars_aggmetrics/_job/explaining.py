@@ -26,6 +26,8 @@ class Explanation:
 
     def __post_init__(self) -> None:
         s = self.job.settings
+        if s.proxy or s.propensity:
+            raise AggMetricsError("A change and its slices cannot honour `proxy` or `propensity`.")
         if self.since is not None and not s.time:
             raise AggMetricsError("`since` needs `time`.")
         if self.since is not None and s.reference is not None:

@@ -164,14 +164,16 @@ class Job:
     def kinds(self) -> dict[str, str]:
         """What the text of each column in use is taken for."""
         s = self.settings
-        kinds = dict.fromkeys(self.features, "any") | dict.fromkeys(filter(None, [s.cluster]), "id")
+        kinds = dict.fromkeys(filter(None, [*self.features, s.proxy]), "any") | dict.fromkeys(
+            filter(None, [s.cluster]), "id"
+        )
         keys = [
             *self.keys,
             *(self.rules.keys if self.rules else ()),
             *filter(None, [s.model_column]),
         ]
         kinds |= dict.fromkeys(keys, "key") | dict.fromkeys(filter(None, [s.time]), "time")
-        kinds |= dict.fromkeys(filter(None, [s.weight, s.stake, s.count]), "number")
+        kinds |= dict.fromkeys(filter(None, [s.weight, s.stake, s.count, s.propensity]), "number")
         own = self.models.kinds
         if isinstance(self.costs, am.CostMatrix) and self.costs.actions != self.costs.labels:
             own |= {name: "key" for name in own if own[name] == "label" and name != s.truth}
@@ -193,7 +195,7 @@ class Job:
     @property
     def _named_columns(self) -> list[str | None]:
         s = self.settings
-        return [s.truth, s.weight, s.stake, s.count, *(s.on or ())]
+        return [s.truth, s.weight, s.stake, s.count, s.proxy, s.propensity, *(s.on or ())]
 
     @property
     def several(self) -> dict[str, str]:
@@ -365,6 +367,7 @@ class Job:
         if not paired:
             columns |= {"baseline": None, "baseline_scores": None}
         columns |= s.given("truth", "weight", "stake", "count", "task", "threshold")
+        columns |= s.given("proxy", "propensity")
         return Request.of(**columns, by=by, labels=self.labels, costs=self.costs, cluster=cluster)
 
     def scan(self) -> pl.LazyFrame:
@@ -387,7 +390,7 @@ class Job:
             costs=self.costs,
             cluster=self._cluster,
             **goal,
-            **s.given("truth", "weight", "stake", "time", "seed"),
+            **s.given("truth", "weight", "stake", "propensity", "time", "seed"),
         )
 
     @property
@@ -419,6 +422,8 @@ class Job:
             ("`weight`", s.weight, "weighted"),
             ("`stake`", s.stake, "with stakes"),
             ("`cluster`", s.cluster, "clustered"),
+            ("`proxy`", s.proxy, "with a proxy"),
+            ("`propensity`", s.propensity, "with propensities"),
             ("`task='multilabel'`", s.task == "multilabel", "multilabel"),
         ):
             if asked and trait not in counts.traits:

@@ -35,7 +35,7 @@ class Models:
     several: bool = False
 
     def check(self) -> None:
-        if not self.settings.truth or not self.outputs:
+        if not self.settings.truth or not (self.outputs or self.settings.proxy):
             raise AggMetricsError("Name the columns with `truth`, and `pred`, `proba` or `score`.")
 
     @property

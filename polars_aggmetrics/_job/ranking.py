@@ -16,6 +16,7 @@ def board(job: Job, metric: str) -> pl.DataFrame:
     options = {"costs": job.costs, **job.settings.given("undefined", "ci", "seed")}
     if job.holds_counts:
         return _pooled(job).leaderboard(metric, **options)
+    options |= job.settings.given("proxy", "propensity")
     return am.leaderboard(
         job.rows, metric=metric, client=job.settings.client, **options, **_of_rows(job)
     )
@@ -26,6 +27,8 @@ def stretches(job: Job) -> pl.DataFrame:
     ratios: Any = str(s.ratios).replace(":", ",").split(",")
     if job.holds_counts:
         return _pooled(job).break_even(ratios, **s.given("ci", "seed"))
+    if s.proxy or s.propensity:
+        raise AggMetricsError("With `proxy` or `propensity`, give `ratios` stored counts.")
     labels: dict[str, Any] = {"labels": job.classes}
     return am.break_even(job.rows, ratios=ratios, **s.given("ci", "seed"), **_of_rows(job) | labels)
 

@@ -48,6 +48,10 @@ class Settings:
     ] = None
     score: Annotated[str | None, _column("One number that rises with the grade.")] = None
     confidence: Annotated[str | None, _column("The probability of the predicted label.")] = None
+    proxy: Annotated[
+        str | None, _column("A stand-in for the truth that every row has, such as a judge's grade.")
+    ] = None
+    propensity: Annotated[str | None, _column("Each row's chance of having been labelled.")] = None
     model: Annotated[
         list[str] | None, _column("One of several models, or a pattern such as 'gpt*'. Repeatable.")
     ] = None
@@ -180,6 +184,9 @@ class Settings:
             "Analysis", "Compare the rows from this --time on with those before.", metavar="TIME"
         ),
     ] = None
+    n: Annotated[int | None, _option("Analysis", "About how many rows to choose.", "--n", "-n")] = (
+        None
+    )
     history: Annotated[
         int | None, _option("Analysis", "The periods that show what is usual. Default 28.")
     ] = None

@@ -64,7 +64,9 @@ def confusion(table: CountTable) -> alt.LayerChart:
     layers = [base.mark_rect().encode(colour)]
     if len(table.scale) <= 10:
         ink = alt.condition(alt.datum.share > 0.55, alt.value("white"), alt.value("black"))
-        digits = ",.0f" if (cells["count"] < 1e6).all() and not table.state.weighted else ".3~s"
+        digits = (
+            ",.0f" if (cells["count"] < 1e6).all() and not table.state.has_fractions else ".3~s"
+        )
         layers.append(base.mark_text().encode(alt.Text("count:Q", format=digits), color=ink))
     return alt.LayerChart(layer=layers, title="Confusion", **SIZE)
 

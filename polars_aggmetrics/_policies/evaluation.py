@@ -18,7 +18,7 @@ from .._counts.pooling import candidate_only
 from .._counts.request import Request
 from .._counts.row_terms import resolve
 from .._counts.scoring.scorecard import Scorecard, nullable
-from .._counts.state import BASELINE, OTHERS, PRED, ROWS, SEGMENT, TRUTH
+from .._counts.state import BASELINE, HAS_CHANCE, OTHERS, PRED, ROWS, SEGMENT, TRUTH
 from .._counts.view import View
 from .._definitions.arrays import Floats, Ints
 from .._definitions.metrics import direction
@@ -59,7 +59,10 @@ class Evaluation:
         cells = self.table.frame.filter(rule=0).with_columns(
             pl.lit(0).alias(SEGMENT), (pl.col(ROWS) * LABELLED).alias(TRUTH)
         )
-        short = short_of_labels(cells.drop_nulls(BASELINE), [BASELINE]).sort(BASELINE)
+        state = self.table.state
+        if state.propensity and (barred := cells.filter(~pl.col(HAS_CHANCE))[ROWS].sum()):
+            yield f"{barred:,} rows had no chance of a label. The gain is for the others."
+        short = short_of_labels(cells.drop_nulls(BASELINE), [BASELINE], state).sort(BASELINE)
         if (
             short := short.filter(pl.col(TRUTH) < _FAR_FEWER * pl.col(OTHERS) * pl.col(ROWS))
         ).height:
@@ -121,6 +124,7 @@ def _held_out(source: Source, request: Request, fitter: Fitter, seed: int) -> li
         stake=request.stake,
         cluster=request.cluster,
         costs=problem.costs,
+        propensity=request.propensity,
     )
     whole = View.whole(("plain",), counting.state)
     views = [whole, *[whole._replace(blocks="period")] * (request.period is not None)]

@@ -14,7 +14,7 @@ from .._counts.histograms.filling import Filler, keys_in_pieces
 from .._counts.histograms.fitting import Bins
 from .._counts.histograms.keys import middles
 from .._counts.request import Request
-from .._counts.row_terms import resolve
+from .._counts.row_terms import checked_propensity, resolve
 from .._counts.state import BLOCK, BLOCKS, ROW_NUMBER, STAKE, TRUTH, WEIGHT
 from .._definitions.arrays import Floats, Ints
 from .._definitions.errors import AggMetricsError
@@ -99,7 +99,7 @@ def gather(
             fold_of[batch.block] * size + batch.truth,
             np.zeros(len(batch.truth), np.int64),
         )
-        amounts = [None if request.weight is None else batch.weight]
+        amounts = [batch.weight if request.state.weighted else None]
         staked = [batch.weight * batch.stake] if request.stake is not None else []
         fillers[0].add(segment, keys_in_pieces(grade_of(batch.values)), kind, [*amounts, *staked])
         for filler, chance in zip(
@@ -181,6 +181,9 @@ def _batches(
         if expr is not None:
             columns[name], check = amount(resolve(frame, expr), role, truth.present & has_values)
             checks = [*checks, check]
+    if request.propensity is not None:
+        chance, check = checked_propensity(resolve(frame, request.propensity), truth.present)
+        columns[WEIGHT], checks = columns.get(WEIGHT, 1) / chance, [*checks, check]
     columns[TRUTH] = guard_rows(truth.code, [*truth.checks, *checks])
     rows = frame.with_columns(**columns).select(list(columns)).drop_nulls([_VALUES, TRUTH])
     for batch in rows.collect_batches(chunk_size=_BATCH_VALUES // len(problem.classes)):

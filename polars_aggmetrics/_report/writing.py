@@ -61,6 +61,8 @@ def report(
     time_format: str | None = None,
     sheet: str | None = None,
     confidence: str | None = None,
+    proxy: str | None = None,
+    propensity: str | None = None,
     title: str | None = None,
     verbose: bool | None = None,
     config: PathLike | None = None,

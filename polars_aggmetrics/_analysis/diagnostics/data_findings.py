@@ -11,12 +11,14 @@ import polars as pl
 from ..._counts.count_table import CountTable
 from ..._counts.scoring.cells import void_segments
 from ..._counts.scoring.scorecard import Scorecard
-from ..._counts.state import PRED, ROWS, SEGMENT, TRUTH
+from ..._counts.state import HAS_CHANCE, PRED, PROXY, ROWS, SEGMENT, TRUTH
 from ..._definitions.arrays import ratio
+from ..._definitions.metrics import is_of_truth
 from ..._definitions.wording import counted, preview
 from ..._inference.design_effects import clusterings_of
 from ..._inference.jackknife import by_block
 from ..._inference.statistics import benjamini_hochberg, normal_tail
+from ..coverage import LABELLED, short_of_labels, with_proxy_levels
 from .findings import Diagnostic
 
 FEWEST_ROWS = 30
@@ -27,9 +29,12 @@ _CHANCE = 0.05
 
 
 def data_findings(card: Scorecard) -> Iterator[Diagnostic]:
+    state = card.table.state
     yield from _too_few_rows(card)
     yield from _too_few_clusters(card)
-    yield from _low_coverage(card.table)
+    yield from _not_as_sampled(card.table) if state.sampled else _low_coverage(card.table)
+    if state.proxy and all(map(is_of_truth, card.metrics)):
+        return
     scores = card.table.state.scores
     if (card.table.state.kind == "actions" and card.grid.prices is None) or (
         scores and not scores.predicts
@@ -39,7 +44,7 @@ def data_findings(card: Scorecard) -> Iterator[Diagnostic]:
         yield from _never_predicted(card)
     if not card.table.multilabel:
         yield from _no_shared_labels(card)
-        yield from _uneven_coverage(card.table)
+        yield from () if state.sampled else _uneven_coverage(card.table)
         yield from _no_better_than_constant(card)
 
 
@@ -109,6 +114,35 @@ def _uneven_coverage(table: CountTable) -> Iterator[Diagnostic]:
         yield Diagnostic(segment, "uneven_coverage", message, value)
 
 
+def _not_as_sampled(table: CountTable) -> Iterator[Diagnostic]:
+    """Where the labels are plainly not a random sample, or not one with those propensities."""
+    state, sizes = table.state, table.numbered.with_columns((pl.col(ROWS) * LABELLED).alias(TRUTH))
+    if state.propensity:
+        barred = sizes.filter(~pl.col(HAS_CHANCE)).group_by(SEGMENT).agg(pl.sum(ROWS))
+        for segment, rows in barred.rows():
+            message = (
+                f"{counted(rows, 'row')} had no chance of a label, so no estimate covers them."
+            )
+            yield Diagnostic(segment, "no_chance", message, rows)
+    names = (
+        {PROXY: "a proxy from", PRED: "the prediction"} if state.proxy else {PRED: "the prediction"}
+    )
+    sizes = with_proxy_levels(sizes) if state.proxy else sizes
+    found: dict[int, Diagnostic] = {}
+    for key, name in names.items():
+        short = short_of_labels(sizes, [key], state).sort(ROWS, key, descending=True)
+        for segment, value, rows, labels, due in short.rows():
+            message = (
+                f"Rows with {name} {value!r} have {counted(labels, 'label')}, where about "
+                f"{rows * due:,.0f} are due. The estimates need a random sample, or each row's "
+                "true `propensity`."
+            )
+            found.setdefault(
+                segment, Diagnostic(segment, "labels_not_random", message, labels / rows / due)
+            )
+    yield from found.values()
+
+
 def _no_shared_labels(card: Scorecard) -> Iterator[Diagnostic]:
     cells, labels = card.cells, card.grid.scale.labels
     true, predicted = (np.unique(codes) for codes in cells.codes)
@@ -128,16 +162,23 @@ def _never_predicted(card: Scorecard) -> Iterator[Diagnostic]:
         true += (parts.tp + parts.fn).sum(1, keepdims=True)
         said += (parts.tp + parts.fp).sum(1, keepdims=True)
     rows_per_weight = ratio(card.cells.effective_rows(), weight)
+    unlabelled = set(
+        card.table.numbered.select(SEGMENT, PRED).unique().rows()
+        if card.table.state.sampled
+        else ()
+    )
     surprising = np.log(max(card.cells.segments, 1) / _CHANCE)
     for first, parts in card.part_batches("multiclass"):
         rows = parts.fn * rows_per_weight[first : first + parts.fn.shape[1]]
         is_beyond_chance = (said == 0) | (rows * ratio(said, true - parts.fn) > surprising)
         never = (parts.fn > 0) & (parts.tp + parts.fp == 0)
         for place, segment in np.argwhere(never & is_beyond_chance):
+            if (first + segment, card.grid.scale.labels[place]) in unlabelled:
+                continue
             missed = parts.fn[place, segment]
             amount = (
                 f"a weight of {missed:,.4g}"
-                if card.table.state.weighted
+                if card.table.state.has_fractions
                 else counted(int(missed), "row")
             )
             message = (

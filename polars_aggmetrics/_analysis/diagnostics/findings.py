@@ -12,6 +12,8 @@ CODES = {
     "too_few_clusters": "warning",
     "low_coverage": "warning",
     "uneven_coverage": "warning",
+    "no_chance": "warning",
+    "labels_not_random": "warning",
     "no_shared_labels": "warning",
     "never_predicted": "warning",
     "no_better_than_constant": "warning",

@@ -49,6 +49,7 @@ class Monitor:
     def __post_init__(self) -> None:
         check_time(self.table, self.key)
         self.table.check_disjoint("monitoring them")
+        self.table.check_not_sampled("The monitor", weights_serve=True)
         whole_number("reference", self.reference, least=SHORTEST_REFERENCE)
 
     def frame(self, alpha: float) -> pl.DataFrame:

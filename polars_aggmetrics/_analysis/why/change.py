@@ -62,6 +62,7 @@ def explain_change(
     seed: int,
 ) -> pl.DataFrame:
     current.check_single_label("explain_change")
+    current.check_not_sampled("`explain_change`")
     _check_across(current, across)
     if across:
         _warn_of_lone_segments(align([reference, current], "compare"), across)

@@ -17,8 +17,8 @@ from ..._io.display import Segment, printable
 from ..._io.dtypes import is_text
 from ..._io.sql_text import literal, quoted
 
-_TAILS = np.array([0.0005, 0.001, 0.002])
-_QUANTILES = np.union1d(np.linspace(0, 1, 241), [*_TAILS, *(1 - _TAILS)])
+_TAILS = np.array([0.0005, 0.001])
+_QUANTILES = np.union1d(np.linspace(0, 1, 601), [*_TAILS, *(1 - _TAILS)])
 _MOST_VALUES, _FEWEST_ROWS = 5_000, 5
 """Rarer categories share one bin."""
 _MOST_NAMED = 8

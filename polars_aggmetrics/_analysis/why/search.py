@@ -25,8 +25,10 @@ Conditions: TypeAlias = Mapping[int, Mask]
 """For some of the features, by their place, the bins that a row must be in."""
 
 _FEWEST_ROWS = 10
-_MARGIN, _ROUNDING = 4, 2
+_MARGIN, _ROUNDING = 4, 4
 """In z squared: what a condition must gain beyond chance, and what a rounder cut may lose."""
+_MOVED_SHARE = 0.012
+"""The share of a slice's rows by which a cut may move for being rounder."""
 _LEAST_Z, _LEAST_SHARE = 2.5, 0.08
 """A later slice needs that share of the first one's excess too."""
 _COARSE_CUTS, _PASSES = 24, 2
@@ -177,10 +179,17 @@ class _Pool:
             tried = best.repeat(size + 1, 1)
             tried[end] = np.arange(size + 1)
             gains = gain(*tried)
-            near = gains >= gains.max() - is_last * _ROUNDING * noise
-            best = tried[
-                :, [np.lexsort((gains, roundness * is_last if is_last else gains, near))[-1]]
-            ]
+            edge = gains.argmax()
+            if is_last and 0 < edge < size:
+                likelihood = np.exp((gains - gains[edge]) / (2 * noise)).cumsum()
+                edge = likelihood.searchsorted(likelihood[-1] / 2)  # steadier than the mode
+                rows = below[0].sum(0)
+                moved = max(_MOVED_SHARE * np.ptp(rows[best[:2]]), _FEWEST_ROWS)
+                near = (abs(rows - rows[edge]) <= moved) & (
+                    gains >= gains[edge] - _ROUNDING * noise
+                )
+                edge = np.lexsort((gains, roundness, near))[-1]
+            best = tried[:, [edge]]
         bins = np.zeros(feature.size, bool)
         bins[best[0, 0] : best[1, 0]], bins[-1] = True, best[2, 0]
         paid = penalty(*best).item()

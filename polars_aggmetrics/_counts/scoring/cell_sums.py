@@ -27,7 +27,6 @@ from .cells import Cells
 from .count_sums import CountSums, Draws
 from .grid import Grid
 
-_STEPS = Rows(pl.col("truth_step"), pl.col("pred_step"), pl.col("cost"))
 _CODES = Rows(pl.col("truth"), pl.col("pred"))
 
 
@@ -65,6 +64,7 @@ class LabelCountSums(CountSums, SingleLabelSums):
         super().__init__(cells, grid, draws)
         self._truth, self._pred = cells.codes[0], cells.codes[model]
         self._size = max(len(grid.scale), int(cells.codes.max(initial=0)) + 1)
+        self._steps = grid.rows(pl.col("truth_step"), pl.col("pred_step"), pl.col("cost"))
         self._tallied: dict[tuple[str, bool], Floats] = {}
         self._whole = draws is None and bool((cells.weight == np.rint(cells.weight)).all())
         self._whole &= cells.weight.sum() < 2.0**53
@@ -76,7 +76,7 @@ class LabelCountSums(CountSums, SingleLabelSums):
         return self.workspace.add(self._sum(self.per_cell(loss), staked))
 
     def mean(self, loss: Loss, *, staked: bool = False) -> pl.Expr:
-        values, known = self._evaluated(loss(_STEPS))
+        values, known = self._evaluated(loss(self._steps))
         weight = self._total_weight if known is None else self._sum(known, False)
         with np.errstate(invalid="ignore", divide="ignore"):
             return self.workspace.add(self._sum(values, staked) / weight)
@@ -110,7 +110,7 @@ class LabelCountSums(CountSums, SingleLabelSums):
 
     def per_cell(self, loss: Loss) -> Floats:
         """Each cell's loss."""
-        return self._evaluated(loss(_STEPS))[0]
+        return self._evaluated(loss(self._steps))[0]
 
     def fees(self) -> Floats:
         """Each cell's fixed cost."""
@@ -179,7 +179,7 @@ class LabelCountSums(CountSums, SingleLabelSums):
 
     def _tally(self, name: str, make: Callable[[Rows], Tally], by_step: bool) -> Floats:
         if (name, by_step) not in self._tallied:
-            tally, (pairs, rows) = make(_STEPS), self._pairs
+            tally, (pairs, rows) = make(self._steps), self._pairs
             keys = (tally if by_step else make(_CODES)).key
             amount = tally.condition if tally.amount is None else tally.condition * tally.amount
             columns = pairs.select(offset=keys * self.workspace.groups, added=amount)

@@ -171,12 +171,6 @@ def joined(one: Cells, other: Cells) -> Cells:
     return both.take(np.argsort(both.segment, kind="stable"))
 
 
-def cells_of(table: CountTable, grid: Grid, preds: Sequence[str] = (PRED,)) -> Cells:
-    """The scored cells, with their blocks added up."""
-    cells = cells_in_blocks(table, grid, preds)
-    return cells.pooled() if table.state.splits_cells else cells
-
-
 def cells_in_blocks(
     table: CountTable, grid: Grid, preds: Sequence[str] = (PRED,), loss: Sequence[Sum] = ()
 ) -> Cells:
@@ -189,6 +183,18 @@ def cells_in_blocks(
     if table.state.weighted:
         counted &= pl.col(WEIGHT).is_not_nan().all().over(SEGMENT)
     frame = frame.filter(counted & pl.col(HAS_SCORES) if loss else counted)
+    return coded(frame, table, grid, preds, loss)[0]
+
+
+def coded(
+    frame: pl.DataFrame,
+    table: CountTable,
+    grid: Grid,
+    preds: Sequence[str],
+    loss: Sequence[Sum] = (),
+) -> tuple[Cells, Ints]:
+    """Some of a table's numbered cells that are scored, and the row that each one came from."""
+    weight = table.state.weight
 
     def code_of(name: str) -> pl.Expr:
         if frame[name].null_count() == frame.height:
@@ -232,7 +238,7 @@ def cells_in_blocks(
         *staked,
     )
     _check_pairs_priced(cells, grid)
-    return cells
+    return cells, order
 
 
 def _in_order(
@@ -283,6 +289,8 @@ def _check_pairs_priced(cells: Cells, grid: Grid) -> None:
 
 def void_segments(table: CountTable) -> Ints:
     """The segments that have no score, such as for want of a class that a prior needs."""
+    if table.state.sampled:
+        return np.flatnonzero(table.sizes["n"].to_numpy() == 0)
     if not table.state.weighted:
         return np.zeros(0, np.int64)
     return table.numbered.filter(pl.col(WEIGHT).is_nan())[SEGMENT].to_numpy().astype(np.int64)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import polars as pl
 
 from ..._definitions.arrays import Floats, Ints
 from ..._definitions.costs import (
@@ -21,7 +22,7 @@ from ..._definitions.costs import (
 )
 from ..._definitions.errors import AggMetricsError
 from ..._definitions.labels import Label, Scale, limit_classes, missing_scale, read_label, same_kind
-from ..._definitions.sums import Task
+from ..._definitions.sums import Rows, Task, grades_of
 from ..._definitions.wording import preview
 from ..count_table import CountTable
 
@@ -53,6 +54,10 @@ class Grid:
             first = int(self.scale.labels[0])
             return np.array([int(label) - first for label in self.scale.labels], np.int64)
         return np.arange(len(self.scale), dtype=np.int64)
+
+    def rows(self, truth: pl.Expr, pred: pl.Expr, cost: pl.Expr | None = None) -> Rows:
+        """For positions that are `steps`."""
+        return Rows(truth, pred, cost, grades_of(self.scale)[: 1 if self.spaced else None])
 
     def scale_of(self, task: Task) -> Scale:
         """The ordinal task also has a threshold for each integer that nobody used."""

@@ -16,9 +16,9 @@ from ..._definitions.parts import CELLS, Parts
 from ..._definitions.sums import Task
 from ..count_table import CountTable
 from .cell_sums import LabelCountSums
-from .cells import cells_of, void_segments
+from .cells import void_segments
 from .grid import grid_for
-from .scorecard import Scorecard, nullable
+from .scorecard import Scorecard, cells_of, nullable
 
 MOST_ROWS = 20_000_000
 
@@ -97,7 +97,7 @@ def limit_rows(result: str, table: CountTable, per_segment: int) -> None:
 
 def count_column(table: CountTable, name: str, values: Floats) -> pl.Series:
     """A column from an array whose first axis is the segment."""
-    if not table.state.weighted:
+    if not table.state.has_fractions:
         return pl.Series(name, values.ravel().astype(np.int64))
     values = values.copy()
     values[void_segments(table)] = np.nan

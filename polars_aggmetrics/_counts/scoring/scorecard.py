@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import cast
@@ -16,7 +16,7 @@ from ..._definitions.costs import Costs
 from ..._definitions.errors import AggMetricsError
 from ..._definitions.label_order import LabelOrderMetric
 from ..._definitions.labels import missing_scale
-from ..._definitions.metrics import ConfusionMetric, MatrixMetric, Metric
+from ..._definitions.metrics import ConfusionMetric, MatrixMetric, Metric, is_of_truth
 from ..._definitions.names import MetricSpecs, as_metrics, default_names, default_score_names
 from ..._definitions.parts import Parts
 from ..._definitions.probabilities import ProbabilityMetric
@@ -28,6 +28,7 @@ from ..state import CANDIDATE, PRED, sums_of_loss
 from .cell_sums import LabelCountSums
 from .cells import Cells, cells_in_blocks, void_segments
 from .count_sums import CountSums, Draws
+from .estimating import Sample, sample_of
 from .grid import Grid, grid_for
 from .ranked import Histograms, check_scores
 from .set_sums import SetCountSums
@@ -40,12 +41,16 @@ BATCH = 400_000
 class _SharedCells:
     """A table's cells, worked out once for all the cards on it."""
 
-    make: Callable[[], Cells]
+    make: Callable[[], Cells | Sample]
     is_pooled: bool
 
     @cached_property
-    def in_blocks(self) -> Cells:
+    def made(self) -> Cells | Sample:
         return self.make()
+
+    @property
+    def in_blocks(self) -> Cells:
+        return self.made.cells if isinstance(self.made, Sample) else self.made
 
     @cached_property
     def pooled(self) -> Cells:
@@ -79,7 +84,7 @@ class Scorecard:
         named = _default_names(table, grid) if metrics is None else metrics
         card = cls(table, grid, as_metrics(named, grid.scale), as_undefined(undefined))
         card.check()
-        return card
+        return card.only(card.metrics) if card.metrics else card
 
     def check(self) -> None:
         """Refuse a metric that these counts cannot give."""
@@ -93,6 +98,7 @@ class Scorecard:
                     "keep. Score the rows with `am.score`."
                 )
             if metric.needs != "confusion":
+                table.check_not_sampled(metric.name, weights_serve=True)
                 binned = isinstance(metric, RankMetric)
                 check_scores(
                     table, metric.name, metric.needs, binned=binned, paired=len(self.preds) == 2
@@ -110,7 +116,7 @@ class Scorecard:
                     continue
             elif metric.priced:
                 table.check_predicts(metric.name)
-            else:
+            elif not is_of_truth(metric) or table.state.kind == "actions":
                 table.check_classes(metric.name)
             if metric.priced or metric.ordered:
                 table.check_single_label(metric.name)
@@ -121,7 +127,12 @@ class Scorecard:
 
     @cached_property
     def _cells(self) -> _SharedCells:
-        make = partial(cells_in_blocks, self.table, self.grid, self.preds)
+        make = partial(
+            sample_of if self.table.state.sampled else cells_in_blocks,
+            self.table,
+            self.grid,
+            self.preds,
+        )
         return _SharedCells(make, is_pooled=not self.table.state.splits_cells)
 
     @property
@@ -133,6 +144,12 @@ class Scorecard:
         return self._cells.pooled
 
     @property
+    def sample(self) -> Sample:
+        """Of a table that is `sampled`."""
+        assert isinstance(self._cells.made, Sample)
+        return self._cells.made
+
+    @property
     def models(self) -> range:
         """The rows of the cells' codes that hold predictions."""
         return range(1, len(self.preds) + 1)
@@ -140,6 +157,8 @@ class Scorecard:
     def only(self, metrics: Sequence[Metric]) -> Scorecard:
         """With other metrics, and the cells that were already worked out."""
         other = replace(self, metrics=metrics)
+        if self.table.state.proxy in ("scored", "alone") and all(map(is_of_truth, metrics)):
+            return replace(other, table=_with_every_answer(self.table))
         vars(other)["_cells"] = self._cells
         return other
 
@@ -150,7 +169,7 @@ class Scorecard:
 
     def with_cells(self, cells: Cells) -> Scorecard:
         """Of other cells on the same grid and segments, taken as independent rows."""
-        state = replace(self.table.state, clustered=False)
+        state = replace(self.table.state, clustered=False, proxy=None, propensity=False)
         other = replace(self, table=replace(self.table, state=state, clusterings=()))
         vars(other.table).update(segments=self.table.segments)
         vars(other)["_cells"] = _SharedCells(lambda: cells, is_pooled=True)
@@ -170,10 +189,10 @@ class Scorecard:
         """A row per metric and a column per segment; NaN where there is no value."""
         values = np.empty((len(self.metrics), self.table.segments.height))
         counted = [at for at, metric in enumerate(self.metrics) if metric.needs == "confusion"]
-        if counted:
-            values[counted] = self.only([self.metrics[at] for at in counted]).of_cells(
-                self.cells, model
-            )
+        of_truth = [at for at in counted if is_of_truth(self.metrics[at])]
+        for chosen in filter(None, (of_truth, sorted(set(counted) - set(of_truth)))):
+            own = self.only([self.metrics[at] for at in chosen])
+            values[chosen] = own.of_cells(own.cells, model)
         histograms = self.histograms(model)
         for at, metric in enumerate(self.metrics):
             if isinstance(metric, RankMetric):
@@ -226,26 +245,41 @@ class Scorecard:
         values = [column.cast(pl.Float64).to_numpy() for column in results]
         return np.array(values).reshape(len(self.metrics), sums.workspace.groups)
 
-    def frame(self, low: Floats | None = None, high: Floats | None = None) -> pl.DataFrame:
-        """The keys, sizes and metrics, each followed by its interval if there is one."""
-        arrays = {"": self.estimates, "_low": low, "_high": high}
+    def frame(self, by_suffix: Mapping[str, Floats] | None = None) -> pl.DataFrame:
+        """The keys, sizes and metrics, each followed by any more columns about it."""
+        arrays = {"": self.estimates, **(by_suffix or {})}
         columns = [
             nullable(metric.name + suffix, values[place])
             for place, metric in enumerate(self.metrics)
             for suffix, values in arrays.items()
-            if values is not None
         ]
         return self.table.keyed(self.table.sizes.hstack(columns))
+
+
+def cells_of(table: CountTable, grid: Grid) -> Cells:
+    """The scored cells, with their blocks added up."""
+    return Scorecard(table, grid, (), "exclude").cells
+
+
+def _with_every_answer(table: CountTable) -> CountTable:
+    """A question about the truth alone keeps the rows for which a scored proxy gave no grade."""
+    return replace(table, state=replace(table.state, proxy="beside")).with_other_views(
+        _with_every_answer
+    )
 
 
 def _default_names(table: CountTable, grid: Grid) -> list[str]:
     scores, names = table.state.scores, []
     if table.state.kind == "actions":
         names = ["cost", "mean_cost"]
+    elif table.state.proxy == "alone":
+        names = [f"prevalence[{label}]" for label in grid.scale.labels]
     elif table.state.predicts:
         names = default_names(
             grid.scale, priced=grid.prices is not None, multilabel=table.multilabel
         )
+    if table.state.proxy in ("scored", "alone") and grid.scale.ordered:
+        names.insert(0, "mean_truth")
     if scores and scores.bins and scores.form == "confidence":
         names += ["ece"] * (not table.state.paired)
     elif scores and scores.bins and scores.paired == table.state.paired:

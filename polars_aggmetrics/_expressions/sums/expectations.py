@@ -10,7 +10,7 @@ import polars as pl
 from ..._definitions.costs import CostMatrix, has_fixed, scales_of
 from ..._definitions.labels import Scale, limit_classes
 from ..._definitions.metrics import MatrixMetric
-from ..._definitions.sums import Loss, Rows, weighted_mean
+from ..._definitions.sums import Loss, Rows, grades_of, weighted_mean
 from ..inputs.checks import Weighting, guard_groups
 from ..inputs.distributions import Distribution, distribution, inner_dtype
 from ..inputs.encoding import encode
@@ -58,7 +58,9 @@ class ExpectedRowSums:
         if self._costs:
             pairs = pairs.with_columns(cost=self._costs.to_numpy().ravel())
         losses = pairs.select(
-            loss(Rows(pl.col("truth"), pl.col("pred"), pl.col("cost"))).cast(pl.Float64)
+            loss(
+                Rows(pl.col("truth"), pl.col("pred"), pl.col("cost"), grades_of(self._scales[0]))
+            ).cast(pl.Float64)
         )
         values = self._expectation(losses.to_numpy().reshape(shape))
         if not staked:

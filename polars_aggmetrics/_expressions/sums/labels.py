@@ -21,6 +21,7 @@ from ..._definitions.sums import (
     Task,
     class_tallies,
     distance_tally,
+    grades_of,
     lower_tally,
     part_position,
     weighted_mean,
@@ -82,7 +83,7 @@ class LabelRowSums(SingleLabelSums):
                 raise missing_scale(ordered, self.kind)
             else:
                 self.sides = encode_unlabelled(inputs, subtracted=ordered is not None)
-        self.rows = Rows(self.sides[0].code, self.sides[1].code, cost)
+        self.rows = Rows(self.sides[0].code, self.sides[1].code, cost, grades_of(scale))
         self.scored = pl.all_horizontal(side.present for side in self.sides)
         self.weighting = Weighting(self.scored, columns.get("weight"), columns.get("stake"))
         self.checks = [check for side in self.sides for check in side.checks]

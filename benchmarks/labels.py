@@ -1,0 +1,214 @@
+"""Estimates from few labels: their coverage and width, beside the labels alone and `ppi_py`."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+import polars as pl
+from scipy.stats import norm
+
+import polars_aggmetrics as am
+
+from .data import Data
+from .harness import race, report
+
+COSTS = am.CostMatrix.asymmetric(range(5), over=1, under=3)
+METRICS = ["mean_cost", "recall[>2]", "quadratic_kappa", "mean_truth"]
+NAMES: dict[str, Any] = {"truth": "truth", "pred": "pred", "labels": range(5)}
+JUDGES = {
+    "good": (0.4, 0, 1),
+    "fair": (0.55, 0, 1),
+    "poor": (0.9, 0, 1),
+    "biased": (0.4, -1, 1),
+    "reversed": (0.4, 0, -1),
+    "useless": (1.2, 0, 0),
+}
+"""Each judge's noise and bias in steps, and its slope on the truth."""
+
+
+def judged(
+    rng: np.random.Generator, judge: str, rows: int, logs: int, size: int = 1
+) -> pl.DataFrame:
+    """Fully labelled. In clusters of that size, the truth and both errors share a part."""
+    place, (noise, bias, slope) = np.arange(rows * logs), JUDGES[judge]
+
+    def normal() -> np.ndarray:
+        return 0.6 * rng.normal(size=len(place))[place // size] + 0.8 * rng.normal(size=len(place))
+
+    truth = np.digitize(norm.cdf(normal()), [0.15, 0.4, 0.7, 0.9])
+    columns = {
+        "truth": truth,
+        "pred": truth + 0.8 * normal(),
+        "judge": 2 + slope * (truth - 2) + bias + noise * normal(),
+    }
+    grades = {name: np.rint(each).clip(0, 4).astype(np.int8) for name, each in columns.items()}
+    return pl.DataFrame({"log": place // rows, "entity": place // size, **grades})
+
+
+def first_labelled(log: pl.DataFrame, labels: int) -> pl.DataFrame:
+    return log.with_columns(pl.when(pl.int_range(pl.len()).over("log") < labels).then("truth"))
+
+
+def estimates(log: pl.DataFrame, metrics: list[str] = METRICS, **options: Any) -> pl.DataFrame:
+    return am.count(log, **NAMES | options, by="log").score(metrics, costs=COSTS, ci=0.95)
+
+
+def widths(scores: pl.DataFrame, metric: str) -> np.ndarray:
+    return (scores[f"{metric}_high"] - scores[f"{metric}_low"]).to_numpy()
+
+
+def claims(
+    log: pl.DataFrame, true: dict[str, float], **options: Any
+) -> dict[str, tuple[float, float, float]]:
+    """Per metric: the coverage, and the mean and greatest width over that of the labels alone."""
+    found = {}
+    own, alone = estimates(log, proxy="judge", **options), estimates(log, **options)
+    for metric in METRICS:
+        held = pl.lit(true[metric]).is_between(f"{metric}_low", f"{metric}_high").mean()
+        ours, theirs = widths(own, metric), widths(alone, metric)
+        found[metric] = (
+            own.select(held).item(),
+            np.nanmean(ours) / np.nanmean(theirs),
+            np.nanmax(ours / theirs),
+        )
+    return found
+
+
+def true_values(log: pl.DataFrame, **options: Any) -> dict[str, float]:
+    return am.count(log, **NAMES | options).score(METRICS, costs=COSTS).row(0, named=True)
+
+
+def beside_ppi(log: pl.DataFrame, metric: str) -> float:
+    """Our mean width over that of its tuned interval."""
+    from ppi_py import ppi_mean_ci
+
+    def loss(grade: str) -> pl.Expr:
+        return (am.row_cost("pred", grade, COSTS) if metric == "mean_cost" else pl.col(grade)).cast(
+            pl.Float64
+        )
+
+    theirs = []
+    for own in log.with_columns(y=loss("truth"), guess=loss("judge")).partition_by("log"):
+        known, others = own.drop_nulls("y"), own.filter(pl.col("y").is_null())
+        arrays = (
+            each.to_numpy(writable=True) for each in (known["y"], known["guess"], others["guess"])
+        )
+        theirs.append(np.ptp(ppi_mean_ci(*arrays, alpha=0.05)))
+    return widths(estimates(log, [metric], proxy="judge"), metric).mean() / np.mean(theirs)
+
+
+def _show(what: str, found: dict[str, tuple[float, float, float]]) -> None:
+    covered, mean, most = np.array(list(found.values())).T
+    widths = " ".join(f"{each:.2f}" for each in mean)
+    report(
+        what,
+        100 * covered.min(),
+        f"% covered ({METRICS[covered.argmin()]}); widths {widths}, at most {most.max():.2f}",
+    )
+
+
+def proxies(rng: np.random.Generator, logs: int) -> None:
+    for judge in JUDGES:
+        true = true_values(judged(rng, judge, 2_000_000, 1))
+        for labels, size in ((50, 1), (300, 1), (2_000, 1), (100, 5), (1_000, 10)):
+            log = first_labelled(judged(rng, judge, max(2_000, 5 * labels), logs, size), labels)
+            found = claims(log, true, cluster="entity" if size > 1 else None)
+            _show(f"a {judge} judge, {labels:,} labels in {size}s", found)
+        log = first_labelled(judged(rng, judge, 11_000, logs // 4), 1_000)
+        cost, truth = (beside_ppi(log, metric) for metric in ("mean_cost", "mean_truth"))
+        report(
+            "    at 1,000 labels, for mean cost", cost, f"x ppi_py's width; mean truth {truth:.3f}"
+        )
+
+
+def stories(rng: np.random.Generator, data: Data, logs: int) -> None:
+    """One person's grades are the truth, another's the prediction, and a language model judges."""
+    if not (path := data.shared / "stories/ratings.parquet").exists():
+        return
+    rows = pl.read_parquet(path).select(
+        entity="prompt", truth=pl.col("h1") - 1, pred=pl.col("h2") - 1, judge="chatgpt_p1"
+    )
+    true, every = true_values(rows), pl.concat([rows.with_columns(log=at) for at in range(logs)])
+    for labels, clustered in itertools.product((50, 300, 2_000), (False, True)):
+        chosen = np.concatenate([rng.permutation(len(rows)) < labels for _ in range(logs)])
+        log = every.with_columns(pl.when(pl.Series(chosen)).then("truth"))
+        found = claims(log, true, cluster="entity" if clustered else None)
+        _show(f"the stories, {labels:,} labels{', by prompt' * clustered}", found)
+
+
+def queue(rng: np.random.Generator, logs: int) -> None:
+    """High predictions are mostly reviewed, and a few of the others are audited."""
+    true, log = true_values(judged(rng, "good", 2_000_000, 1)), judged(rng, "good", 8_000, logs)
+    chance = pl.col("pred").replace_strict(
+        range(5), [0.02, 0.02, 0.05, 0.2, 0.55], return_dtype=pl.Float64
+    )
+    log = log.with_columns(
+        pl.when(pl.Series(rng.random(len(log))) < chance).then("truth"), chance=chance
+    )
+    found = estimates(log, propensity="chance")
+    for metric in METRICS:
+        held = found.select(
+            pl.lit(true[metric]).is_between(f"{metric}_low", f"{metric}_high").mean()
+        ).item()
+        ratio = widths(found, metric).mean() / np.ptp(
+            found[metric].to_numpy().std() * norm.ppf([0.025, 0.975])
+        )
+        report(
+            f"a queue of {found['n'].mean():,.0f} labels, {metric}",
+            100 * held,
+            f"% covered; {ratio:.2f} x the true spread",
+        )
+
+
+def chosen(rng: np.random.Generator, logs: int) -> None:
+    dear = am.CostMatrix(
+        np.where(np.arange(5)[:, None] - np.arange(5) > 1, 40, 1 - np.eye(5)), range(5)
+    )
+    for judge, (costs, name) in itertools.product(JUDGES, ((COSTS, ""), (dear, ", dear errors"))):
+        log, options = judged(rng, judge, 10_000, logs), {"proxy": "judge", "labels": range(5)}
+        rows = am.choose_for_labels(
+            log, 300 * logs, pred="pred", metric="mean_cost", costs=costs, **options
+        )
+        samples = (
+            rows.with_columns(pl.when("chosen").then("truth")),
+            first_labelled(log, 300).with_columns(propensity=0.03),
+        )
+        ours, even = (
+            am.count(each, **NAMES | options, by="log", propensity="propensity").score(
+                "mean_cost", costs=costs, ci=0.95
+            )
+            for each in samples
+        )
+        true = am.count(log, **NAMES).score("mean_cost", costs=costs)["mean_cost"].item()
+        held = ours.select(pl.lit(true).is_between("mean_cost_low", "mean_cost_high").mean()).item()
+        ratio = widths(ours, "mean_cost").mean() / widths(even, "mean_cost").mean()
+        report(
+            f"300 chosen rows, a {judge} judge{name}",
+            ratio,
+            f"x a uniform sample's width; {held:.0%} covered",
+        )
+
+
+def speed(rng: np.random.Generator, data: Data) -> None:
+    log = first_labelled(judged(rng, "good", 10_000, data.size(1_000)), 300)
+    log.with_columns(score=pl.col("judge") + rng.random(len(log))).write_parquet(
+        path := data.folder / "judged.parquet"
+    )
+    took = race(
+        5,
+        **{
+            name or "none": lambda name=name: am.count(path, **NAMES, by="log", proxy=name)
+            for name in (None, "judge", "score")
+        },
+    )
+    for name, kind in (("judge", "grades"), ("score", "numbers")):
+        report(f"counting 10M rows with a proxy of {kind}", took[name] / took["none"], "x without")
+
+
+def run(data: Data) -> None:
+    rng, logs = np.random.default_rng(data.seed), data.size(400)
+    proxies(rng, logs)
+    stories(rng, data, logs)
+    queue(rng, logs)
+    chosen(rng, logs)
+    speed(rng, data)

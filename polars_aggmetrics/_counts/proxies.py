@@ -1,0 +1,125 @@
+"""A stand-in for the truth, as a key of few values and, if there is none, as the prediction."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from .._definitions.errors import AggMetricsError
+from .._definitions.labels import Scale, implied_scale
+from .._expressions.inputs.encoding import decode, without_nan
+from .._expressions.planning import Column
+from .._io.dtypes import is_text
+from .._io.sources import Source
+from .predicting import seen_labels
+from .request import Model, Request
+from .row_terms import resolve
+from .state import PROXY
+
+_EXACT = 4_096
+"""Whole numbers below it are kept as they are. Others are rounded towards 0, by under a 16th."""
+_DROPPED_BITS, _SMALLEST = 19, 2.0**-12
+_FIRST_BIN = int(np.float32(_SMALLEST).view(np.int32)) >> _DROPPED_BITS
+
+
+def with_proxy(source: Source, request: Request, given: pl.Expr) -> Request:
+    """With the proxy as a key, and with decisions in place of any probabilities."""
+    if not request.state.predicts:
+        raise AggMetricsError("A `proxy` serves metrics of decisions, and `models` give scores.")
+    proxy, truth = resolve(source.frame, given), resolve(source.frame, request.truth)
+    if not (
+        is_text(proxy.dtype) or proxy.dtype.is_numeric() or proxy.dtype in (pl.Boolean, pl.Null)
+    ):
+        raise AggMetricsError(
+            f"The proxy column {proxy.name!r} has dtype {proxy.dtype}; it takes grades or numbers."
+        )
+    models = tuple(Model(model.name, model.decision) for model in request.models)
+    is_scored, role = request.candidate.decision is None, "beside"
+    scale = request.known_labels or source.orders.get(truth.name) or implied_scale(truth.dtype)
+    if scale is None and (is_scored or (is_text(proxy.dtype) and is_text(truth.dtype))):
+        columns = [truth, *(resolve(source.frame, each) for each in request.decisions)]
+        scale = _seen(source, columns)
+        request = replace(request, labels=scale)
+    number = _as_number(proxy, scale)
+    if is_scored and scale is not None:
+        place, role = _place(proxy, number, scale)
+        number = number if role == "alone" else pl.when(place.is_not_null()).then(number)
+        models = (Model("candidate", decode(scale, place.fill_null(0)).alias(proxy.name)),)
+    kind: Any = role
+    state = replace(request.state, scores=None, proxy=kind)
+    key = number.map_batches(_keys, pl.Int16, is_elementwise=True)
+    return replace(request, state=state, models=models, proxy=key)
+
+
+def _seen(source: Source, columns: list[Column]) -> Scale:
+    """The labels of the other columns. Anything else that the proxy says is then no grade."""
+    values = (source.frame.select(without_nan(each).alias("")) for each in columns)
+    scale = seen_labels(pl.concat(values, how="vertical_relaxed"))
+    if not scale.labels:
+        raise AggMetricsError("No row has a truth, so the labels are unknown. Declare `labels`.")
+    if scale.kind == "text" or any(label % 1 for label in map(float, scale.labels)):
+        return scale
+    first, last = int(scale.labels[0]), int(scale.labels[-1])
+    return Scale(tuple(range(first, last + 1))) if last - first < _EXACT else scale
+
+
+def _as_number(proxy: Column, scale: Scale | None) -> pl.Expr:
+    if not is_text(proxy.dtype):
+        return (
+            without_nan(proxy) if proxy.dtype.is_integer() else without_nan(proxy).cast(pl.Float64)
+        )
+    if scale is not None and scale.kind == "text":
+        return proxy.expr.cast(scale.dtype, strict=False).to_physical().cast(pl.Int16)
+    text = proxy.expr.cast(pl.String).str.strip_chars()
+    if scale is not None and scale.dtype == pl.Boolean:
+        text = text.str.to_lowercase().replace(["false", "true"], ["0", "1"])
+    return text.cast(pl.Float64, strict=False).fill_nan(None)
+
+
+def _place(proxy: Column, number: pl.Expr, scale: Scale) -> tuple[pl.Expr, str]:
+    """The place of the label that the proxy gives, and the proxy's role.
+
+    An average of grades is rounded to the nearest, and held to the scale. Any other answer that is
+    off the scale is no grade.
+    """
+    if scale.kind == "text":
+        return (number, "scored") if is_text(proxy.dtype) else (pl.lit(None, pl.Int16), "alone")
+    order = np.argsort(grades := np.array(scale.labels, np.float64))
+    middles = [(low + high) / 2 for low, high in pairwise(grades[order])]
+    rank = pl.sum_horizontal(pl.lit(0), *(number >= middle for middle in middles))
+    is_known = (
+        number.is_not_null()
+        if proxy.dtype.is_float()
+        else number.is_between(min(grades), max(grades))
+    )
+    place = rank.replace_strict(range(len(order)), order.tolist(), return_dtype=pl.Int16)
+    return pl.when(is_known).then(place), "scored"
+
+
+def _keys(numbers: pl.Series) -> pl.Series:
+    """Small integers, which are fast to group. Stored counts depend on this rounding."""
+    if numbers.dtype in (pl.Int8, pl.UInt8):
+        return numbers.cast(pl.Int16)
+    with np.errstate(invalid="ignore"):
+        values = numbers.cast(pl.Float32).to_numpy()
+        whole = values.clip(1 - _EXACT, _EXACT - 1).astype(np.int16)
+        rounded = np.flatnonzero(whole != values)
+    bits = values[rounded].view(np.int32)
+    bins = ((bits & 0x7FFFFFFF) >> _DROPPED_BITS).clip(_FIRST_BIN) + (_EXACT - _FIRST_BIN)
+    whole[rounded] = bins * (bits >> 31 | 1)
+    return (
+        pl.Series(whole).set(numbers.is_null(), None) if numbers.has_nulls() else pl.Series(whole)
+    )
+
+
+def proxy_values(keys: pl.Series) -> pl.Series:
+    """The numbers that the keys stand for. A last bit keeps a rounded one from a whole one."""
+    codes = keys.fill_null(0).to_numpy().astype(np.int32)
+    bits = (np.maximum(abs(codes), _EXACT) - _EXACT + _FIRST_BIN) << _DROPPED_BITS | 1
+    bits = np.minimum(bits, np.finfo(np.float32).max.view(np.int32))
+    values = np.where(abs(codes) < _EXACT, codes, np.copysign(bits.view(np.float32), codes))
+    return pl.Series(PROXY, np.where(keys.is_null(), np.nan, values), pl.Float64, nan_to_null=True)
