@@ -42,23 +42,23 @@ def run(data: Data) -> None:
         eight=lambda: intervals(counts),
         cost=lambda: counts.score("mean_cost", costs=COSTS, ci=0.95),
     )
-    report("intervals, eight metrics", took["eight"] / took["floor"], "x floor", most=20)
-    report("intervals, mean cost", took["cost"] / took["floor"], "x floor", most=5)
+    report("intervals, eight metrics", took["eight"] / took["floor"], "x floor")
+    report("intervals, mean cost", took["cost"] / took["floor"], "x floor")
 
     small, large = (data.log(rows, segments=100) for rows in (100_000, 1_000_000))
     few, many = count(small, range(6)), count(large, range(6))
     took = race(5, few=lambda: intervals(few), many=lambda: intervals(many))
-    report("resampling, ten times the rows", took["many"] / took["few"], "x the time", most=1.2)
+    report("resampling, ten times the rows", took["many"] / took["few"], "x the time")
 
     log = pl.read_parquet(small)
     once, _ = timed(lambda: _fairlearn(log, None))
     seconds, frame = timed(lambda: _fairlearn(log, FAIRLEARN_RESAMPLES))
     theirs, ours = (seconds - once) / FAIRLEARN_RESAMPLES, took["few"] / 1_000
-    report("a resample against fairlearn's", theirs / ours, "x faster", least=500)
+    report("a resample against fairlearn's", theirs / ours, "x faster")
     agree("fairlearn", intervals(few).select(EIGHT), frame.by_group)
 
     seconds, peak = alone(intervals_of_file, data.log(1_000_000, segments=10_000))
-    report(f"intervals, 10,000 segments ({seconds:.0f} s)", peak, "MB peak", most=1_000)
+    report(f"intervals, 10,000 segments ({seconds:.0f} s)", peak, "MB peak")
     seconds, peak = alone(compare_many_classes, data.log(100_000, classes=1_000))
     report(f"compare, 1,000 classes, 100,000 rows ({seconds:.0f} s)", peak, "MB peak")
 

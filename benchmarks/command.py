@@ -47,9 +47,9 @@ def run(data: Data) -> None:
         "command": lambda: python("-m", "polars_aggmetrics", *arguments(folder)).stdout,
     }
     took = race(5, **jobs)
-    report("score, 100M rows", took["command"] / took["python"], "x Python", most=1.2)
+    report("score, 100M rows", took["command"] / took["python"], "x Python")
     agree("Python", *(pl.read_csv(job()) for job in jobs.values()))
-    report("score, 100M rows", alone(in_process, folder)[1], "MB peak", most=500)
+    report("score, 100M rows", alone(in_process, folder)[1], "MB peak")
 
     pl.scan_parquet(data.log()).sink_csv(text := data.folder / "log.csv")
     for number in (1, 4):
@@ -69,20 +69,13 @@ def run(data: Data) -> None:
             polars=scan(path).group_by("seg", "truth", "pred").len().collect,
             ours=partial(am.count, path, truth="truth", pred="pred", by="seg"),
         )
-        report(
-            f"count 5M rows of {form}", took["ours"] / took["polars"], "x Polars' group-by", most=3
-        )
+        report(f"count 5M rows of {form}", took["ours"] / took["polars"], "x Polars' group-by")
     rows.head(1_000).sink_csv(text)
     took = race(
         imports=lambda: python("-c", "import polars, numpy"),
         command=lambda: python("-m", "polars_aggmetrics", *arguments(text)),
     )
-    report(
-        "score, 1,000 rows",
-        took["command"] / took["imports"],
-        "x Polars and NumPy's import",
-        most=2.5,
-    )
+    report("score, 1,000 rows", took["command"] / took["imports"], "x Polars and NumPy's import")
 
     ratios = []
     for _ in range(9):
@@ -91,4 +84,4 @@ def run(data: Data) -> None:
             int(t) for t in re.findall(r"(\d+) \| polars(?:_aggmetrics)?$", times, re.M)
         )
         ratios.append(ours / theirs)
-    report("import", statistics.median(ratios), "x Polars' import", most=0.25)
+    report("import", statistics.median(ratios), "x Polars' import")

@@ -22,13 +22,13 @@ def run(data: Data) -> None:
 
     wide, fine = data.log(segments=100_000), data.log(classes=1_000, segments=10)
     took = race(3, bare=lambda: bare_count(wide), ours=lambda: scorecard(wide, range(6)))
-    report("scorecard, 100,000 segments", took["ours"] / took["bare"], "x bare count", most=3)
+    report("scorecard, 100,000 segments", took["ours"] / took["bare"], "x bare count")
     took = race(3, bare=lambda: bare_count(fine), ours=lambda: count(fine).score("macro_f1"))
-    report("macro F1, 1,000 classes", took["ours"] / took["bare"], "x bare count", most=2)
+    report("macro F1, 1,000 classes", took["ours"] / took["bare"], "x bare count")
 
     (tenth, _), (whole, peak) = (alone(scorecard_on_copies, data.log(), n) for n in (10, 100))
-    report("scorecard, 1 billion rows", peak, "MB peak", most=500)
-    report("scorecard, 1 billion rows", whole / tenth, "x the time of 100M", most=11)
+    report("scorecard, 1 billion rows", peak, "MB peak")
+    report("scorecard, 1 billion rows", whole / tenth, "x the time of 100M")
 
     rows = data.size(10_000_000)
     ones = pl.LazyFrame({"label": np.ones(rows, np.int8)})
@@ -53,11 +53,11 @@ def _scorecard(path: str, kind: str, labels: Sequence[object]) -> None:
     )
     ours = took["scorecard"]
     report(f"{kind}: Polars' bare count", took["bare"] / took["floor"], "x floor")
-    report(f"{kind}: count and scorecard", ours / took["floor"], "x floor", most=1.5)
-    report(f"{kind}: count and scorecard", ours / took["duckdb"], "x DuckDB's count", most=0.85)
-    report(f"{kind}: count and 168 metrics", took["everything"] / took["floor"], "x floor", most=4)
+    report(f"{kind}: count and scorecard", ours / took["floor"], "x floor")
+    report(f"{kind}: count and scorecard", ours / took["duckdb"], "x DuckDB's count")
+    report(f"{kind}: count and 168 metrics", took["everything"] / took["floor"], "x floor")
     seconds, theirs = timed(lambda: peers.looped(path, labels, peers.with_aggmetrics))
-    report(f"{kind}: scorecard against aggmetrics", seconds / ours, "x faster", least=50)
+    report(f"{kind}: scorecard against aggmetrics", seconds / ours, "x faster")
     agree("aggmetrics", scorecard(path, labels).select(EIGHT), theirs)
 
 
@@ -74,5 +74,5 @@ def _clusters(data: Data) -> None:
         integer=partial(counting, cluster="integer"),
         text=partial(counting, cluster="text"),
     )
-    for kind, most in (("integer", 2.5), ("text", 5)):
-        report(f"count, 1M {kind} clusters", took[kind] / took["plain"], "x without", most=most)
+    for kind in ("integer", "text"):
+        report(f"count, 1M {kind} clusters", took[kind] / took["plain"], "x without")

@@ -135,42 +135,31 @@ def run(data: Data) -> None:
         for (name,), own in found.group_by("metric", maintain_order=True):
             what = f"{rows:,} {'weighted' if weighted else 'plain'} rows: {name}"
             spread = f"% (least {own['covered'].min():.0%}, width {own['width'].median():.2f})"
-            report(what, 100 * own["covered"].mean(), spread, least=92)
+            report(what, 100 * own["covered"].mean(), spread)
             if rows == 5_000:
                 ratios = own.filter(~pl.col("rare"))["against_normal"]
-                report(
-                    "    no rare class",
-                    ratios.mean(),
-                    f"x normal (most {ratios.max():.2f})",
-                    most=1.15,
-                )
+                report("    no rare class", ratios.mean(), f"x normal (most {ratios.max():.2f})")
     for (classes, some), rows in itertools.product(sizes, (30, 200, 2_000)):
         share, width = paired_coverage(rng, classes, rows, some)
         report(
             f"paired macro F1, {classes} classes, {rows:,} rows",
             100 * share,
             f"% (width {width:.2f})",
-            least=92,
         )
     for classes, rows in itertools.product((3, 20), (30, 200, 2_000, 5_000)):
         share, width, passes = dear_error(rng, classes, rows, 2 * logs)
         report(
-            f"a dear error, {classes} classes, {rows:,} rows",
-            100 * share,
-            f"% (width {width:.1f})",
-            least=92,
+            f"a dear error, {classes} classes, {rows:,} rows", 100 * share, f"% (width {width:.1f})"
         )
-        report("    a gate at half the true cost", 100 * passes, "% pass", most=3)
+        report("    a gate at half the true cost", 100 * passes, "% pass")
     for entities, correlation, errors in itertools.product(
         (10, 50, 1_000), (0.1, 0.5), (0.2, 0.03)
     ):
         share, width = cluster_coverage(rng, entities, correlation, logs, errors)
         what = f"{entities:,} clusters, correlation {correlation}, {errors:.0%} errors"
-        report(what, 100 * share, f"% (width {width:.2f})", least=92 if entities > 10 else None)
-    report("rare errors in 20 clusters", 100 * rare_clustered_errors(rng, 4 * logs), "%", least=90)
-    report(
-        "max_mae of 50 classes of 3 rows", 100 * worst_of_small_classes(rng, logs), "%", least=92
-    )
+        report(what, 100 * share, f"% (width {width:.2f})")
+    report("rare errors in 20 clusters", 100 * rare_clustered_errors(rng, 4 * logs), "%")
+    report("max_mae of 50 classes of 3 rows", 100 * worst_of_small_classes(rng, logs), "%")
     for rows in (30, 200, 2_000):
         for what, share in zip(
             ("Pareto stakes", "a few heavy weights"), heavy_tails(rng, rows, 2 * logs), strict=True

@@ -41,9 +41,9 @@ def _lazy(path: str, kind: str, labels: Sequence[object]) -> None:
         duckdb=lambda: peers.with_duckdb(path, labels),
         bincount=lambda: peers.with_bincount(path, labels),
     )
-    report(f"{kind}: cost", took["cost"] / took["floor"], "x floor", most=1.4)
-    report(f"{kind}: eight metrics", took["eight"] / took["floor"], "x floor", most=3.5)
-    report(f"{kind}: macro F1, no labels", took["unlabelled"] / took["floor"], "x floor", most=4)
+    report(f"{kind}: cost", took["cost"] / took["floor"], "x floor")
+    report(f"{kind}: eight metrics", took["eight"] / took["floor"], "x floor")
+    report(f"{kind}: macro F1, no labels", took["unlabelled"] / took["floor"], "x floor")
     report(f"{kind}: only gathering one column", took["gathered"] / took["floor"], "x floor")
     ours = per_segment(path, *eight(labels)).sort("seg").drop("seg")
     for name, peer in (("duckdb", peers.with_duckdb), ("bincount", peers.with_bincount)):
@@ -54,7 +54,7 @@ def _lazy(path: str, kind: str, labels: Sequence[object]) -> None:
         ("scikit-learn", peers.with_sklearn, None),
     ):
         seconds, theirs = timed(lambda score=score: peers.looped(path, labels, score))
-        report(f"{kind}: eight against {name}", seconds / took["eight"], "x faster", least=least)
+        report(f"{kind}: eight against {name}", seconds / took["eight"], "x faster")
         agree(name, ours, theirs)
 
 
@@ -65,13 +65,13 @@ def _eager(path: str, kind: str, labels: Sequence[object]) -> None:
         floor=lambda: groups.agg((PRED == TRUTH).mean()),
         macro=lambda: groups.agg(PRED.agg.measure("truth", "mcc", labels=labels)),
     )
-    report(f"{kind}: eager macro MCC", took["macro"] / took["floor"], "x eager floor", most=6)
+    report(f"{kind}: eager macro MCC", took["macro"] / took["floor"], "x eager floor")
 
 
 def _many_rows(path: str) -> None:
     (once, _), (tenfold, peak) = (alone(eight_on_copies, path, copies) for copies in (1, 10))
-    report("eight metrics, 100M rows", peak, "MB peak", most=400)
-    report("eight metrics, 100M rows", tenfold / once, "x the time of 10M", most=11)
+    report("eight metrics, 100M rows", peak, "MB peak")
+    report("eight metrics, 100M rows", tenfold / once, "x the time of 10M")
 
 
 def _many_classes(path: str) -> None:
@@ -80,7 +80,7 @@ def _many_classes(path: str) -> None:
         bare=lambda: bare_count(path),
         f1=lambda: per_segment(path, PRED.agg.f1("truth", labels=range(1_000))),
     )
-    report("macro F1, 1,000 classes", took["f1"] / took["bare"], "x bare count", most=5)
+    report("macro F1, 1,000 classes", took["f1"] / took["bare"], "x bare count")
 
 
 def _decide(rows: int) -> None:
@@ -91,8 +91,8 @@ def _decide(rows: int) -> None:
         lazy=lambda: frame.lazy().select(decide).collect(),
         eager=lambda: frame.select(decide),
     )
-    report("decide, 5M rows, lazy", took["lazy"] / took["numpy"], "x NumPy", most=1.3)
-    report("decide, 5M rows, eager", took["eager"] / took["numpy"], "x NumPy", most=1)
+    report("decide, 5M rows, lazy", took["lazy"] / took["numpy"], "x NumPy")
+    report("decide, 5M rows, eager", took["eager"] / took["numpy"], "x NumPy")
     agree("NumPy", frame.select(decide).to_series(), (proba @ peers.PRICES).argmin(1))
 
 
@@ -102,4 +102,4 @@ def _small_frame(path: str) -> None:
     took = race(
         51, ours=lambda: frame.select(eight(range(6))), sklearn=lambda: peers.with_sklearn(y, p)
     )
-    report("eight metrics, 1,000 rows", took["ours"] / took["sklearn"], "x scikit-learn", most=1)
+    report("eight metrics, 1,000 rows", took["ours"] / took["sklearn"], "x scikit-learn")

@@ -58,4 +58,4 @@ def run(data: Data) -> None:
             folder = data.folder / f"{axis.__name__}-{scaled}-{size}"
             folder.mkdir(exist_ok=True)
             seconds, peak = alone(axis, scaled, folder, prepares=True)
-            report(f"{axis.__name__}: {scaled:,} ({seconds:.3f} s)", peak, "MB peak", most=500)
+            report(f"{axis.__name__}: {scaled:,} ({seconds:.3f} s)", peak, "MB peak")

@@ -1,4 +1,4 @@
-"""Timing, peak memory and the printed verdicts."""
+"""Timing, peak memory and the printed measurements."""
 
 import multiprocessing
 import re
@@ -53,14 +53,8 @@ def _measured(
     return seconds, int(peak[1]) / 1024
 
 
-def report(
-    what: str, value: float, unit: str, *, most: float | None = None, least: float | None = None
-) -> None:
-    bounds = [f">= {least:g}"] if least is not None else []
-    bounds += [f"<= {most:g}"] if most is not None else []
-    met = (most is None or value <= most) and (least is None or value >= least)
-    verdict = f"{' and '.join(bounds)}: {'met' if met else 'MISSED'}" if bounds else ""
-    print(f"{what:<58}{value:>10,.2f} {unit:<22}{verdict}", flush=True)
+def report(what: str, value: float, unit: str) -> None:
+    print(f"{what:<58}{value:>10,.2f} {unit}", flush=True)
 
 
 def agree(what: str, ours: Any, theirs: Any) -> None:

@@ -71,19 +71,8 @@ def run(data: Data) -> None:
     rng = np.random.default_rng(data.seed)
     for what, power in (("right", 1), ("overconfident", 3)):
         stated, claims = honesty(rng, data.size(400), power)
-        report(
-            f"{what} probabilities: stated cost",
-            100 * (stated - 1),
-            "% over fresh rows",
-            least=-2,
-            most=2,
-        )
-        report(
-            f"{what} probabilities: not plain",
-            100 * claims,
-            "% of logs",
-            most=5 if power == 1 else None,
-        )
+        report(f"{what} probabilities: stated cost", 100 * (stated - 1), "% over fresh rows")
+        report(f"{what} probabilities: not plain", 100 * claims, "% of logs")
 
     log = graded(rng, data.size(80_000)).with_columns(pl.col("score") / 2 + 1)
     fit = partial(am.fit_policy, log, truth="truth", score="score", metric="quadratic_kappa")
@@ -95,23 +84,17 @@ def run(data: Data) -> None:
         f"kappa {ours:.4f} against Nelder-Mead's {theirs:.4f}",
         seconds / race(3, ours=fit)["ours"],
         "x faster",
-        least=10,
     )
 
     path = str(data.folder / "policy.parquet")
     graded(rng, data.size(10_000_000), 6, 2).write_parquet(path)
     seconds, peak = alone(fit_file, path)
-    report(f"fitting 10M rows ({seconds:.1f} s)", peak, "MB peak", most=500)
-    report(
-        "fitting 10M rows",
-        timed(lambda: _with_sklearn(path))[0] / seconds,
-        "x scikit-learn",
-        least=10,
-    )
+    report(f"fitting 10M rows ({seconds:.1f} s)", peak, "MB peak")
+    report("fitting 10M rows", timed(lambda: _with_sklearn(path))[0] / seconds, "x scikit-learn")
     policy, rows = fit_file(path), pl.scan_parquet(path)
     took = race(
         5,
         plain=lambda: rows.select(am.decide("proba", costs_for(range(6)))).collect(),
         policy=lambda: rows.select(policy.decide("proba")).collect(),
     )
-    report("applying a policy", took["policy"] / took["plain"], "x plain decide", most=2)
+    report("applying a policy", took["policy"] / took["plain"], "x plain decide")

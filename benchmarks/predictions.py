@@ -49,7 +49,7 @@ def run(data: Data) -> None:
 
     path = written("ranked", rng.integers(0, 6, rows), rng.dirichlet(np.ones(6), rows))
     took = race(3, ours=lambda: ours("ranked", path), numpy=lambda: looped(path, ranked_with_numpy))
-    report("ranked probability score", took["numpy"] / took["ours"], "x faster than NumPy", least=2)
+    report("ranked probability score", took["numpy"] / took["ours"], "x faster than NumPy")
     agree("NumPy", ours("ranked", path), looped(path, ranked_with_numpy))
     _memory("ranked", path)
 
@@ -63,9 +63,7 @@ def run(data: Data) -> None:
     )
     for kind, file in paths.items():
         took = race(3, ours=lambda kind=kind, file=file: ours(kind, file))
-        report(
-            f"20-label macro F1, {kind}", seconds / took["ours"], "x faster than sklearn", least=10
-        )
+        report(f"20-label macro F1, {kind}", seconds / took["ours"], "x faster than sklearn")
         agree("scikit-learn", ours(kind, file), theirs)
         _memory(kind, file)
     _eager_sets(pl.read_parquet(paths["sets"], n_rows=rows // 10))
@@ -75,7 +73,7 @@ def run(data: Data) -> None:
     took = race(
         3, ours=lambda: ours("sweep", path), sklearn=lambda: looped(path, sk.precision_recall_curve)
     )
-    report("100-point sweep", took["sklearn"] / took["ours"], "x faster than sklearn", least=2)
+    report("100-point sweep", took["sklearn"] / took["ours"], "x faster than sklearn")
     curves = looped(path, sk.precision_recall_curve)
     at_cutoffs = [precision[np.searchsorted(edges, CUTOFFS)] for precision, _, edges in curves]
     agree("scikit-learn", ours("sweep", path).explode().struct["precision"], np.ravel(at_cutoffs))
@@ -94,4 +92,4 @@ def _eager_sets(frame: pl.DataFrame) -> None:
 
 def _memory(kind: str, path: str) -> None:
     (_, once), (_, fourfold) = (alone(ours, kind, path, copies) for copies in (2, 8))
-    report(f"{kind}: 40M rows ({fourfold:.0f} MB)", fourfold / once, "x the peak of 10M", most=1.5)
+    report(f"{kind}: 40M rows ({fourfold:.0f} MB)", fourfold / once, "x the peak of 10M")

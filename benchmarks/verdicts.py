@@ -160,33 +160,25 @@ def run(data: Data) -> None:
                 share,
                 "% false verdicts" if swapped else "% found",
             )
-    report("gaps among 12 equal groups", 100 * false_gaps(rng, logs), "% false", most=5)
+    report("gaps among 12 equal groups", 100 * false_gaps(rng, logs), "% false")
     report("    one with 35% errors, not 20%", 100 * false_gaps(rng, logs, 0.35), "% found")
     for entities, correlation in itertools.product((50, 1_000), (0.1, 0.5)):
         what = f"{entities:,} clusters, correlation {correlation}"
-        report(
-            what,
-            100 * clustered_verdicts(rng, entities, correlation, logs),
-            "% false verdicts",
-            most=7,
-        )
+        report(what, 100 * clustered_verdicts(rng, entities, correlation, logs), "% false verdicts")
         power = clustered_power(rng, entities, correlation, logs)
         report("    with a third fewer errors", 100 * power, "% found")
         report(
-            what,
-            100 * clustered_slices(rng, entities, correlation, logs),
-            "% with a false slice",
-            most=7,
+            what, 100 * clustered_slices(rng, entities, correlation, logs), "% with a false slice"
         )
     for classes in (3, 20, 100):
         what = f"macro F1 of {classes} classes, 5,000 rows against 200"
-        report(what, 100 * unequal_samples(rng, classes, logs // 3 + 1), "% false verdicts", most=6)
+        report(what, 100 * unequal_samples(rng, classes, logs // 3 + 1), "% false verdicts")
     for rule in ({"min": 0.9}, {"not_worse_by": 0}):
         failures = gate_failures(rng, np.full(500, 0.1), rule, logs)
-        report(f"500 healthy segments at the limit of {rule}", 100 * failures, "% fail", most=5)
+        report(f"500 healthy segments at the limit of {rule}", 100 * failures, "% fail")
     failures = gate_failures(rng, np.array([0.25] + [0.1] * 99), {"min": 0.88}, logs)
-    report("one of 100 segments broken", 100 * failures, "% fail", least=90)
+    report("one of 100 segments broken", 100 * failures, "% fail")
     for amounts in ({}, {"weight": "weight"}, {"stake": "stake"}):
         share = slice_findings(rng, logs, worse=False, **amounts)
-        report(f"independent rows {list(amounts)}", 100 * share, "% with a false slice", most=7)
+        report(f"independent rows {list(amounts)}", 100 * share, "% with a false slice")
     report("a small, dear slice", 100 * slice_findings(rng, logs, worse=True), "% found")

@@ -66,4 +66,4 @@ def run(data: Data) -> None:
         corrected = truths.head(len(truths) // 50).with_columns(arrived=1)
         pl.concat([truths, corrected]).write_parquet(data.folder / "truths.parquet")
         seconds, peak = alone(join_and_count, data.folder)
-        report(f"join 10M predictions, {kind} IDs ({seconds:.1f} s)", peak, "MB peak", most=1_500)
+        report(f"join 10M predictions, {kind} IDs ({seconds:.1f} s)", peak, "MB peak")

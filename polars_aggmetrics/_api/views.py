@@ -10,6 +10,7 @@ import polars as pl
 
 from .._analysis.coverage import row_kinds
 from .._counts.counting import Counter, count_source
+from .._counts.pooling import baseline_of, without_model_key
 from .._counts.request import Cluster, Request, as_keys
 from .._counts.views import Question, Views
 from .._definitions.errors import warn
@@ -29,8 +30,12 @@ __all__ = [
     "Question",
     "Request",
     "Views",
+    "as_one_model",
+    "baseline_counts",
     "count_request",
+    "counts_for_ranking",
     "coverage_of",
+    "decision_of",
     "few_periods_in",
     "open_views",
     "slices_of",
@@ -71,6 +76,37 @@ def stored_views(counts: Counts, time: str | None, cluster: Cluster) -> Views:
     return Views(
         table, time if time in table.keys else None, by_period=has_period_clusters(time, cluster)
     )
+
+
+def counts_for_ranking(
+    source: Any, request: Request, time: str | None, cluster: Cluster, client: Any
+) -> Counts:
+    """Of several models, with what the request `needs`, and with any days as clusters."""
+    if time is not None and has_period_clusters(time, cluster):
+        request = replace(request, period=period(time))
+    counter = Counter.open(source, request, None, client)
+    return Counts(
+        counter.count_models(
+            "nothing" if set(request.needs or ()) <= {"confusion"} else "everything"
+        )
+    )
+
+
+def as_one_model(counts: Counts) -> Counts:
+    """Counts of several models, of which only one is left, as plain counts."""
+    return Counts(without_model_key(table_of(counts, "counts")))
+
+
+def baseline_counts(counts: Counts) -> Counts:
+    """The baseline's own, of counts that have one."""
+    baseline = baseline_of(table_of(counts, "counts"))
+    assert baseline
+    return Counts(baseline)
+
+
+def decision_of(rows: pl.LazyFrame, request: Request) -> pl.Expr:
+    """The candidate's decision as it is counted, whether given or made from probabilities."""
+    return Counter.open(rows, request, None, None).request.decisions[-1]
 
 
 def coverage_of(counts: Counts) -> pl.DataFrame:

@@ -311,7 +311,10 @@ def choose(job: Job) -> None:
         write_rows(rows, form, s.output)
 
 
-@command(f"{_COUNTING} baseline reference rules metric history unit undefined ci seed title")
+@command(
+    f"{_COUNTING} baseline reference rules metric history unit undefined ci seed title "
+    "model feature since example"
+)
 def report(job: Job) -> None:
     """Write one HTML page that leads with the conclusion and opens with no network."""
     from .._report.page import render

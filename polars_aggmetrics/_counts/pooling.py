@@ -121,6 +121,18 @@ def one_model(table: CountTable, side: str, state: State, keys: Sequence[str]) -
     return replace(alone, scale=seen_scale(alone.state, alone.frame, "the candidate"))
 
 
+def without_model_key(table: CountTable) -> CountTable:
+    """Of counts in which one of several models is left. Blocks of mere rows are pooled."""
+
+    def plain(view: CountTable) -> CountTable:
+        return replace(
+            view, state=replace(view.state, models=(), among_others=False)
+        ).with_other_views(plain)
+
+    table.check_one_model("This")
+    return plain(table).pooled([key for key in table.keys if key != MODEL_KEY])
+
+
 def on_shared_rows(table: CountTable, side: str = PRED) -> CountTable:
     """One model's plain counts, in which the rows that another did not answer are unscored."""
     frame, bins = table.frame, table.histograms

@@ -164,14 +164,14 @@ class Job:
     def kinds(self) -> dict[str, str]:
         """What the text of each column in use is taken for."""
         s = self.settings
-        kinds = dict.fromkeys(filter(None, [*self.features, s.proxy]), "any") | dict.fromkeys(
-            filter(None, [s.cluster]), "id"
-        )
+        kinds = dict.fromkeys(filter(None, [s.cluster, s.example]), "id")
+        kinds |= dict.fromkeys(filter(None, [s.proxy]), "any")
         keys = [
             *self.keys,
             *(self.rules.keys if self.rules else ()),
             *filter(None, [s.model_column]),
         ]
+        kinds |= dict.fromkeys(self.features, "any")
         kinds |= dict.fromkeys(keys, "key") | dict.fromkeys(filter(None, [s.time]), "time")
         kinds |= dict.fromkeys(filter(None, [s.weight, s.stake, s.count, s.propensity]), "number")
         own = self.models.kinds

@@ -212,6 +212,10 @@ class Settings:
     junit: Annotated[
         str | None, _option("Output", "Also write the verdicts as JUnit XML.", metavar="FILE")
     ] = None
+    example: Annotated[
+        str | None,
+        _option("Output", "List a finding's dearest rows by this column.", metavar="COLUMN"),
+    ] = None
     title: Annotated[str | None, _option("Output", "The report's heading.")] = None
     verbose: Annotated[
         bool | None, _option("Output", "Show on stderr what was read, and how.", "--verbose", "-v")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
@@ -28,6 +29,10 @@ else:
 BLUE, ORANGE, GREY = "#0072B2", "#E69F00", "#767676"  # the first two are Okabe and Ito's
 MOST_CLASSES, MOST_PERIODS = 70, 5_000
 SIZE: dict[str, Any] = {"width": 270, "height": 200}
+_LINE = 24
+_LINES = f"regexp('(.{{1,{_LINE}}})( |$)|(.{{{_LINE}}})', 'g')"
+_WRAPPED = rf"split(trim(replace(datum.label, {_LINES}, '$1$3\n')), '\n')"
+"""A Vega expression that breaks a label into lines, where it would be cut."""
 
 
 def _pooled(table: CountTable) -> CountTable:
@@ -47,8 +52,18 @@ def _named(frame: pl.DataFrame, *columns: str) -> pl.DataFrame:
 def _in_order(labels: pl.Series, title: str, *, tilt: bool = True) -> dict[str, Any]:
     domain = labels.unique(maintain_order=True).to_list()
     angle = -40 if tilt and len(domain) * max(map(len, domain), default=0) > 48 else 0
-    axis = alt.Axis(labelAngle=angle, labelLimit=160)
+    axis = alt.Axis(labelAngle=angle, labelLimit=0, labelExpr=_WRAPPED, labelLineHeight=11)
     return {"scale": alt.Scale(domain=domain), "sort": None, "title": title, "axis": axis}
+
+
+def _size(labels: pl.Series, *, square: bool = False) -> dict[str, Any]:
+    """With room for labels that take several lines."""
+    lines = max((len(textwrap.wrap(each, _LINE)) for each in labels), default=1)
+    room = labels.n_unique() * lines * (lines > 1)
+    return {
+        "width": max(SIZE["width"], 20 * room),
+        "height": max(SIZE["height"], 13 * room * square),
+    }
 
 
 def confusion(table: CountTable) -> alt.LayerChart:
@@ -68,7 +83,9 @@ def confusion(table: CountTable) -> alt.LayerChart:
             ",.0f" if (cells["count"] < 1e6).all() and not table.state.has_fractions else ".3~s"
         )
         layers.append(base.mark_text().encode(alt.Text("count:Q", format=digits), color=ink))
-    return alt.LayerChart(layer=layers, title="Confusion", **SIZE)
+    return alt.LayerChart(
+        layer=layers, title="Confusion", **_size(cells["truth"].unique(), square=True)
+    )
 
 
 def grades(table: CountTable) -> alt.Chart:
@@ -81,7 +98,7 @@ def grades(table: CountTable) -> alt.Chart:
         alt.Chart(
             totals.unpivot(index="label", variable_name="side", value_name="count"),
             title="True against predicted",
-            **SIZE,
+            **_size(classes["label"]),
         )
         .mark_bar()
         .encode(
@@ -134,7 +151,7 @@ def thresholds(table: CountTable, measure: str | Measure) -> alt.Chart:
     parts = _named(long_tables.per_part(_pooled(table), "ordinal", [measure]), "above")
     values = parts.select("above", parts[name].alias("value"))
     chart: alt.Chart = (
-        alt.Chart(values, title=f"{name} per threshold", **SIZE)
+        alt.Chart(values, title=f"{name} per threshold", **_size(values["above"]))
         .mark_line(color=BLUE, point=alt.OverlayMarkDef(color=BLUE, size=50))
         .encode(
             alt.X("above:N", **_in_order(values["above"], "is it above…?")),

@@ -26,7 +26,7 @@ else:
     alt = require("altair", "plot")
 
 MOST_LINES, _MOST_POINTS = 20, 120
-_OKABE_ITO = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000"]
+_OKABE_ITO = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#888888"]
 CurveTask: TypeAlias = Literal["multiclass", "ordinal"] | None
 
 

@@ -37,7 +37,7 @@ def leaderboard(board: pl.DataFrame, name: str) -> alt.LayerChart:
     )
     legend, scale = alt.Legend(title=None, orient="bottom"), alt.Scale(zero=False)
     base = alt.Chart(rows).encode(
-        alt.Y("model:N", sort=None, title=None),
+        alt.Y("model:N", sort=None, title=None, axis=alt.Axis(labelLimit=0)),
         alt.Color("kind:N", scale=alt.Scale(domain=kinds, range=[BLUE, GREY]), legend=legend),
         tooltip=["model:N", "rank:Q", "value:Q", "low:Q", "high:Q"],
     )
@@ -85,12 +85,12 @@ def break_even(table: CountTable, ratios: Any) -> alt.LayerChart:
     winners, marks = points.filter("wins"), alt.Chart(crossings).encode(x, y)
     layers = [
         alt.Chart(points.filter(~pl.col("wins")))
-        .mark_line(color="#ccc", strokeWidth=1)
+        .mark_line(color=GREY, opacity=0.35, strokeWidth=1)
         .encode(x, y, detail="model:N", tooltip=["model:N"]),
         alt.Chart(winners.rename({"model": "line"}))
         .mark_line(strokeWidth=2)
         .encode(x, y, line_colours(winners["model"]), tooltip=["line:N"]),
-        marks.mark_point(filled=True, color="black", opacity=1),
+        marks.mark_point(filled=True, color=GREY, opacity=1),
         marks.mark_text(align="left", dx=6, dy=10, fontSize=10).encode(text="text:N"),
     ]
     return alt.LayerChart(

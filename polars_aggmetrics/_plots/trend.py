@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 else:
     alt = require("altair", "plot")
 
-_RED, _MOST_DOTS = "#C1121F", 60
+_RED, _MOST_DOTS = "#E0393E", 60
 
 
 def over_time(
@@ -49,7 +49,7 @@ def over_time(
     name = card.metrics[0].name
     rows = _line(card, key, ci, seed, None if baseline is None else models[1])
     if status is not None:
-        rows = rows.with_columns(_status(card.table, status))
+        rows = rows.hstack(_status(card.table, key, status))
     scores_both = table.state.paired_scores or (table.baseline and table.baseline.state.scores)
     if baseline is not None and (card.metrics[0].needs == "confusion" or scores_both):
         before = Scorecard.of(baseline, [metric], costs)
@@ -74,7 +74,7 @@ def over_time(
         ),
     ]
     if status is not None:
-        layers += _marks(base, y, rows["status"])
+        layers += _marks(base, y)
     return alt.LayerChart(layer=layers, title=f"{name} over time", **SIZE)
 
 
@@ -92,7 +92,8 @@ def _line(
     return scored(card, ci, seed).with_columns(time=time, line=pl.Series(names, dtype=pl.String))
 
 
-def _status(table: CountTable, status: pl.DataFrame) -> pl.Series:
+def _status(table: CountTable, key: str, status: pl.DataFrame) -> pl.DataFrame:
+    """Each segment's, and whether it is the onset of its series' latest alarm."""
     check_columns([*table.keys, "status"], status.columns)
     if status.select(table.keys).is_duplicated().any():
         raise AggMetricsError(
@@ -100,26 +101,29 @@ def _status(table: CountTable, status: pl.DataFrame) -> pl.Series:
             f"those keys."
         )
     found = table.segments.join(status, table.keys, "left", nulls_equal=True, maintain_order="left")
-    return found["status"].cast(pl.String)
+    series = [name for name in table.keys if name != key] or pl.lit(0)
+    since = pl.col("since").sort_by(key).drop_nulls().last().over(series)
+    has_onsets = "since" in status.columns and "since" not in table.keys
+    return found.select(
+        pl.col("status").cast(pl.String), onset=pl.col(key) == since if has_onsets else False
+    )
 
 
-def _marks(base: alt.Chart, y: alt.Y, status: pl.Series) -> list[Any]:
+def _marks(base: alt.Chart, y: alt.Y) -> list[Any]:
     """Shape tells the two kinds apart, so that they survive printing in grey."""
     kinds = {"alarm": ("triangle-up", _RED, _RED), "incomplete": ("circle", "white", GREY)}
-    present = {kind: look for kind, look in kinds.items() if kind in status}
-    if not present:
-        return []
     legend = alt.Legend(title=None, orient="bottom")
     shapes, fills, strokes = (
-        alt.Scale(domain=list(present), range=list(each))
-        for each in zip(*present.values(), strict=True)
+        alt.Scale(domain=list(kinds), range=list(each))
+        for each in zip(*kinds.values(), strict=True)
     )
-    marks = base.transform_filter(alt.FieldOneOfPredicate(field="status", oneOf=list(present)))
+    marks = base.transform_filter(alt.FieldOneOfPredicate(field="status", oneOf=list(kinds)))
     return [
+        base.transform_filter(alt.datum.onset).mark_rule(color=_RED, strokeDash=[4, 3]),
         marks.mark_point(size=55, opacity=1, strokeWidth=1.5).encode(
             y,
             alt.Shape("status:N", scale=shapes, legend=legend),
             alt.Fill("status:N", scale=fills, legend=legend),
             alt.Stroke("status:N", scale=strokes, legend=legend),
-        )
+        ),
     ]

@@ -3,24 +3,40 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import replace
 
 import polars_aggmetrics as am
 
-from .._api.views import few_periods_in
+from .._api.views import Cause, few_periods_in
 from .._definitions.wording import counted
-from .blocks import Answer
+from .blocks import Answer, Cell, Tone
+from .commands import fitting
+from .cutoffs import cutoff_answer
 from .drift import drift
+from .leaders import Leaders
 from .study import Study
+from .why import Why
 from .words import Words, capital, metric_words, moved, number
 
 _WELL_LABELLED, _STRAY_ROWS = 0.9, 3
 _UNCHECKED = "No verdict: some rows could not be checked"
+_MEND = "Mend what is named here, and run it again."
 
 
-def answers(study: Study) -> list[Answer]:
-    asked = (_can_it_ship, _anything_missing, _rules, drift, _saving)
-    return [answer for ask in asked if (answer := ask(study, Words(study)))]
+def answers(study: Study, leaders: Leaders | None, why: Why) -> list[Answer]:
+    words = Words(study)
+    first = [ask(study, words) for ask in (_can_it_ship, _anything_missing, _worth, _rules, drift)]
+    every = [
+        leaders.answer() if leaders else None,
+        *first,
+        why.answer(),
+        _saving(study, words),
+        cutoff_answer(study),
+    ]
+    given = list(filter(None, every))
+    if leaders and given[0].tone == "good" and any(x.tone in ("bad", "unchecked") for x in given):
+        given[0] = replace(given[0], tone="open")
+    return given
 
 
 def _can_it_ship(study: Study, words: Words) -> Answer | None:
@@ -34,7 +50,10 @@ def _can_it_ship(study: Study, words: Words) -> Answer | None:
             f"Labels are incomplete: {shares[0]:.0%} of these rows are scored, against "
             f"{shares[1]:.0%} of the reference. Late labels tend to differ from early ones."
         )
-        return Answer(question, "open", "No verdict yet", [reason], list(_unanswered(study, new)))
+        step = "Run it again when the labels are in."
+        return Answer(
+            question, "unchecked", "No verdict yet", [reason], step, list(_unanswered(study, new))
+        )
     verdict = (
         "unguarded" if lead["verdict"] == "better" and not lead["guarded"] else lead["verdict"]
     )
@@ -48,8 +67,11 @@ def _can_it_ship(study: Study, words: Words) -> Answer | None:
     where = " on the rows that could be compared" * bool(unanswered or blind)
     reasons = [f"{capital(words.lead)} goes {move}{where}, {meaning}."]
     named = [
-        f"{row['segment'].name} is really worse: "
-        f"{moved(row['baseline'], row['candidate'], study.lead)}"
+        Cell(
+            f"{row['segment'].name} is really worse: "
+            f"{moved(row['baseline'], row['candidate'], study.lead)}",
+            segment=row["segment"],
+        )
         for row in study.regressions
     ]
     given_up = [
@@ -64,59 +86,96 @@ def _can_it_ship(study: Study, words: Words) -> Answer | None:
         lacking = counted(lead["n_baseline_only"], "row")
         reasons.append(f"{capital(new)} gave no prediction for {lacking} that {old} scored.")
     scored = study.overall["n"] / (study.overall["n"] + study.overall["n_unscored"])
-    if scored < _WELL_LABELLED and not blind:
+    if scored < _WELL_LABELLED and not blind and not study.job.views.state.sampled:
         reasons.append(f"Only {scored:.0%} of the rows can be scored so far, so this may change.")
     rules_pass = not study.job.rules or bool(am.GateResult(study.findings))
     watch = drift(study, words)
-    outcomes: list[tuple[object, Any, str]] = [
-        (any("labels" in cause.kind for cause in blind), "open", _UNCHECKED),
-        (verdict == "worse", "bad", "No, it is worse"),
+    keep = f"Keep {old}"
+    outcomes: list[tuple[object, Tone, str, str]] = [
+        (any(map(_is_of_labels, blind)), "unchecked", _UNCHECKED, _MEND),
+        (verdict == "worse", "bad", "No, it is worse", f"{keep}."),
         # A metric that nobody asked for is named, but does not stand in the way.
         (
             named or (given_up and study.job.settings.metric),
             "bad",
             "Not as it is: it is worse in part",
+            f"{keep} until that is mended. Press a segment for what went wrong."
+            if named
+            else f"{keep}, unless you accept that.",
         ),
-        (unanswered or blind, "open", _UNCHECKED),
-        (verdict != "better", "open", "No clear difference"),
-        (not rules_pass, "open", "Not yet: it is better, but the rules do not pass"),
-        (watch and watch.tone == "bad", "open", "It is better, but see the alarm first"),
-        (True, "good", "Yes, it is better"),
+        (unanswered or blind, "unchecked", _UNCHECKED, _MEND),
+        (verdict != "better", "open", "No clear difference", f"{keep}, or gather more rows."),
+        (
+            not rules_pass,
+            "open",
+            "Not yet: it is better, but the rules do not pass",
+            "See the rules.",
+        ),
+        (
+            watch and watch.tone == "bad",
+            "open",
+            "It is better, but see the alarm first",
+            "Settle the alarm.",
+        ),
+        (True, "good", "Yes, it is better", f"Ship {new}." if is_paired else "Keep it."),
     ]
-    tone, said = next((tone, said) for holds, tone, said in outcomes if holds)
+    _, tone, said, step = next(outcome for outcome in outcomes if outcome[0])
     causes = [
         words.cause(cause) for cause in blind if not (unanswered and cause.kind == "no_prediction")
     ]
-    return Answer(question, tone, said, reasons, [*unanswered, *causes, *named, *given_up])
+    return Answer(question, tone, said, reasons, step, [*unanswered, *causes, *named, *given_up])
 
 
-def _unanswered(study: Study, model: str) -> Iterator[str]:
+def _is_of_labels(cause: Cause) -> bool:
+    return cause.kind in ("no_labels", "few_labels", "no_chance")
+
+
+def _unanswered(study: Study, model: str) -> Iterator[Cell]:
     for row in study.unanswered:
         if row["no_prediction"] > _STRAY_ROWS:
             rows = counted(row["no_prediction"], "row")
-            yield f"{model} made no prediction for {row['segment'].name} ({rows})"
+            yield Cell(
+                f"{model} made no prediction for {row['segment'].name} ({rows})",
+                segment=row["segment"],
+            )
 
 
 def _anything_missing(study: Study, words: Words) -> Answer | None:
     """Unless the first answer has said so."""
-    named = [words.cause(each) for each in study.headline.blind_spots] if study.headline else []
+    named = [Cell(words.cause(x)) for x in study.headline.blind_spots] if study.headline else []
     if study.comparison and not study.unequally_labelled:
         named = named * (not study.improvement.blind_spots)
     elif not named and not study.comparison:
         named = list(_unanswered(study, words.models[1]))
     reason = "The figures on this page are for the rows that have a prediction and a label."
     verdict = "No: some rows could not be checked"
-    return (
-        Answer("Do the figures hold for all rows?", "open", verdict, [reason], named)
-        if named
-        else None
+    question = "Do the figures hold for all rows?"
+    return Answer(question, "unchecked", verdict, [reason], _MEND, named) if named else None
+
+
+def _worth(study: Study, words: Words) -> Answer | None:
+    state, labels = study.job.views.state, study.overall["n"]
+    if (worth := study.overall.get(f"{study.lead}_n_effective")) is None:
+        return None
+    basis = (
+        "each row's propensity is right"
+        if state.propensity
+        else "the labelled rows are a random sample"
     )
+    reasons = [
+        f"For {words.lead}, they do what {worth:,.0f} labels would by themselves.",
+        f"The figures on this page are estimates for all rows, provided that {basis}.",
+    ]
+    reasons += ["The proxy adds little."] * bool(state.proxy and worth < 1.1 * labels)
+    step = "For a range half as wide, get four times the labels. The command “choose” says which."
+    verdict = f"{counted(labels, 'label')}, worth {worth:,.0f}"
+    return Answer("What are the labels worth?", "open", verdict, reasons, step)
 
 
 def _rules(study: Study, words: Words) -> Answer | None:
     question = "Does it pass the rules?"
     if study.rules_error:
-        return Answer(question, "open", "They could not be judged", [study.rules_error])
+        return Answer(question, "unchecked", "They could not be judged", [study.rules_error], _MEND)
     if not study.findings:
         return None
     status, verdicts = am.GateResult(study.findings).status, [f.verdict for f in study.findings]
@@ -129,47 +188,56 @@ def _rules(study: Study, words: Words) -> Answer | None:
     )
     kinds = {"fail": "Fails", "inconclusive": "Not settled", "warn": "Warning"}
     named = [
-        "; ".join(
-            [f"{word}: {each.rule}, {each.segment.name}", *(c.fact for c in each.blind_spots)]
+        Cell(
+            "; ".join(
+                [f"{word}: {each.rule}, {each.segment.name}", *(c.fact for c in each.blind_spots)]
+            ),
+            segment=each.segment,
         )
         for verdict, word in kinds.items()
         for each in study.findings
         if each.verdict == verdict
     ]
+    step, reasons = "See “Every check of the rules”, under Details.", [f"{reason}."]
     if status == "inconclusive":
-        return Answer(question, "open", "Too little evidence to say", [f"{reason}."], named)
-    if status == "pass":
-        return Answer(question, "good", "Yes", [f"{reason}."], named)
-    return Answer(question, "bad", "No", [f"{reason}."], named)
+        return Answer(question, "unchecked", "Too little evidence to say", reasons, step, named)
+    if status == "fail":
+        return Answer(question, "bad", "No", reasons, step, named)
+    if named:
+        return Answer(question, "open", "Yes, with warnings", reasons, step, named)
+    return Answer(question, "good", "Yes", reasons, "Nothing; the gate exits 0.")
 
 
 def _saving(study: Study, words: Words) -> Answer | None:
     question, policy = "Would a fitted decision rule cost less?", study.policy
     if policy is None:
         error = study.policy_error
-        return Answer(question, "open", "None could be fitted", [error]) if error else None
-    if study.headline and any("labels" in each.kind for each in study.headline.blind_spots):
+        return (
+            Answer(question, "unchecked", "None could be fitted", [error], _MEND) if error else None
+        )
+    if study.headline and any(map(_is_of_labels, study.headline.blind_spots)):
         reason = "The labelled rows are unlike the rest, so a saving on them need not hold for all."
-        return Answer(question, "open", "It cannot be told", [reason])
+        return Answer(
+            question, "unchecked", "It cannot be told", [reason], "Label a random sample too."
+        )
     rules = {row["rule"]: row for row in policy.evaluation.to_dicts()}
     today, fitted = rules["plain" if study.job.settings.decide else "default"], rules["fitted"]
     if study.job.settings.decide:  # the gains are against other decisions than today's
         gain = (today["value"] or 0) - (fitted["value"] or 0)
         fitted = fitted | {"gain": gain, "gain_low": None, "gain_high": None}
+    keep, (write, command) = "Keep today's decisions.", fitting(study)
     if not fitted["gain"]:
-        return Answer(
-            question,
-            "good",
-            "No",
-            ["The predictions already are the decisions of least expected cost."],
-        )
+        reason = "The predictions already are the decisions of least expected cost."
+        return Answer(question, "good", "No", [reason], keep)
     move = moved(today["value"], fitted["value"], "mean_cost")
     held_out = f"On rows that it was not fitted to, cost per row goes {move}"
     if fitted["gain_low"] is None:
-        return Answer(question, "open", "Perhaps" if fitted["gain"] > 0 else "No", [f"{held_out}."])
+        if fitted["gain"] > 0:
+            return Answer(question, "open", "Perhaps", [f"{held_out}."], write, (), command)
+        return Answer(question, "open", "No", [f"{held_out}."], keep)
     if fitted["gain_low"] <= 0:
         by_chance = ", which could be chance" if fitted["gain_high"] >= 0 else ""
-        return Answer(question, "good", "No clear saving", [f"{held_out}{by_chance}."])
+        return Answer(question, "good", "No clear saving", [f"{held_out}{by_chance}."], keep)
     total = fitted["gain"] * (
         study.overall["cost"] / study.overall["mean_cost"]
         if study.overall.get("mean_cost")
@@ -177,7 +245,15 @@ def _saving(study: Study, words: Words) -> Answer | None:
     )
     likely = f"likely {number(fitted['gain_low'])} to {number(fitted['gain_high'])} per row"
     reasons = [f"{held_out}.", f"That saves {words.amount(total)} on this log ({likely})."]
-    return Answer(question, "open", f"Yes, by {words.amount(fitted['gain'])} per row", reasons)
+    return Answer(
+        question,
+        "open",
+        f"Yes, by {words.amount(fitted['gain'])} per row",
+        reasons,
+        write,
+        (),
+        command,
+    )
 
 
 def headline(study: Study) -> dict[str, str]:
@@ -186,11 +262,14 @@ def headline(study: Study) -> dict[str, str]:
     low, high = (number(overall[f"{lead}_{end}"], lead) for end in ("low", "high"))
     sentences = [f"Likely between {low} and {high}."]
     if "cost" in overall:
+        rows = overall["n"] + overall["no_truth"] * study.job.views.state.sampled
         sentences.append(
-            f"The {overall['n']:,} {'decisions' if study.of_actions else 'predictions'} cost "
+            f"The {rows:,} {'decisions' if study.of_actions else 'predictions'} cost "
             f"{words.amount(overall['cost'])} in all."
         )
-    if "accuracy" in overall and lead != "accuracy":
+    if lead == "mean_truth" and "mean_pred" in overall:
+        sentences.append(f"By {words.models[1]} alone it is {number(overall['mean_pred'])}.")
+    elif "accuracy" in overall and lead != "accuracy":
         sentences.append(f"{number(overall['accuracy'], 'accuracy')} are exactly right.")
     return {
         "name": capital(words.lead),
@@ -213,7 +292,7 @@ def facts(study: Study) -> Iterator[tuple[str, str]]:
     labelled = f"{overall['n'] / every:.1%} of {counted(every, 'row')}"
     labelled += f", as of {s.as_of}." if s.as_of is not None else "."
     if overall["no_truth"]:
-        labelled += f" {overall['no_truth']:,} are not yet labelled."
+        labelled += f" {overall['no_truth']:,} are {words.unlabelled}."
     if overall["no_prediction"]:
         labelled += f" {overall['no_prediction']:,} have no prediction."
     yield "Labelled", " ".join([labelled, *study.job.notes])

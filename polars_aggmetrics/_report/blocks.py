@@ -2,37 +2,67 @@
 
 from __future__ import annotations
 
-import base64
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
-from .._definitions.extras import require
+from .._io.display import Segment
 
-MOST_ROWS = 200
-
-
-@dataclass(frozen=True)
-class Answer:
-    """A question, its answer in a few words, the reasons, and the segments or rules to name."""
-
-    question: str
-    tone: Literal["good", "bad", "open"]
-    verdict: str
-    reasons: list[str]
-    named: list[str] = field(default_factory=list)
+MOST_ROWS = 2_000
+Tone: TypeAlias = Literal["good", "bad", "open", "unchecked"]
+_AXIS = {"labelFontSize": 11, "titleFontWeight": "normal", "gridOpacity": 0.12}
+_INK = dict.fromkeys(["labelColor", "titleColor"], "currentColor")
+_THEME = {
+    "background": None,
+    "font": "system-ui, sans-serif",
+    "view": {"stroke": None},
+    "axis": _AXIS | _INK | {"gridColor": "currentColor"},
+    "legend": _INK | {"labelLimit": 0},
+    "text": {"color": "currentColor"},
+    "rule": {"color": "currentColor"},
+}
 
 
 class Cell(NamedTuple):
-    """A text, a smaller one below it, and whether it is bad news."""
+    """A text, a smaller one below it, and whether it is bad news.
+
+    Attributes:
+        value: What it is sorted by, if not by its text.
+        segment: Whose story it opens.
+        steps: The steps over and under per row, if it is a cost that follows the reader's prices.
+    """
 
     text: str
     below: str = ""
     alert: bool = False
+    value: float | None = None
+    segment: Segment | None = None
+    steps: tuple[float, float] | None = None
+
+
+def as_cell(given: Cell | str) -> Cell:
+    return Cell(given) if isinstance(given, str) else given
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A question, its answer in a few words, the reasons, what to do next, and what to name."""
+
+    question: str
+    tone: Tone
+    verdict: str
+    reasons: Sequence[str]
+    next: str
+    named: Sequence[Cell | str] = ()
+    command: str | None = None
+
+    @property
+    def lines(self) -> list[Cell]:
+        return list(map(as_cell, self.named))
 
 
 class Table(NamedTuple):
-    """The columns named in `prose` wrap, and the others are figures. With a `fold`, it is shut."""
+    """The columns named in `prose` are text, and the others figures. With a `fold`, it is shut."""
 
     header: list[str]
     rows: list[list[Cell]]
@@ -41,17 +71,18 @@ class Table(NamedTuple):
 
 
 class Figure(NamedTuple):
-    """SVG in base 64. A wide chart is drawn once more for phones."""
-
     caption: str
-    image: str
-    narrow: str | None
+    spec: dict[str, Any]
+    wide: bool
 
 
 @dataclass
 class Section:
+    """One with an `id` has controls."""
+
     heading: str
     notes: list[str]
+    id: Literal["segments", "prices"] | None = None
     tables: list[Table] = field(default_factory=list)
     figures: list[Figure] = field(default_factory=list)
 
@@ -63,28 +94,17 @@ class Section:
     ) -> None:
         if not rows:
             return
-        if len(rows) > MOST_ROWS:
-            fold = f"{fold}: the first {MOST_ROWS} of {len(rows):,}"
-        header = list(rows[0])
-        cells = [
-            [Cell(each) if isinstance(each, str) else each for each in row.values()]
-            for row in rows[:MOST_ROWS]
-        ]
+        if len(rows) > MOST_ROWS and self.id != "segments":
+            fold, rows = f"{fold}: the first {MOST_ROWS:,} of {len(rows):,}", rows[:MOST_ROWS]
+        header, cells = list(rows[0]), [list(map(as_cell, row.values())) for row in rows]
         self.tables.append(Table(header, cells, [header[0], *prose], fold))
 
     def chart(self, chart: Any, caption: str, *, wide: bool = False) -> None:
-        if wide:
-            sizes = ({"width": 940, "height": 240}, {"width": 290, "height": 200})
-            image, narrow = (_image(chart.properties(title=caption, **size)) for size in sizes)
-            self.figures.append(Figure(caption, image, narrow))
-        else:
-            self.figures.append(Figure(caption, _image(chart.properties(title=caption)), None))
+        self.figures.append(Figure(caption, spec_of(chart, wide=wide), wide))
 
 
-def _image(chart: Any) -> str:
-    """As an image, in which nothing from the data can run or load."""
-    styled = chart.configure(font="sans-serif").configure_view(stroke=None)
-    styled = styled.configure_axis(labelFontSize=11, titleFontWeight="normal", gridColor="#eee")
-    styled = styled.configure_title(anchor="start", limit=330)
-    svg = require("vl_convert", "plot").vegalite_to_svg(styled.to_dict(), allowed_base_urls=[])
-    return base64.b64encode(svg.encode()).decode()
+def spec_of(chart: Any, *, wide: bool = False) -> dict[str, Any]:
+    """As Vega-Lite, in the page's theme. Its caption stands in for its title."""
+    spec: dict[str, Any] = chart.to_dict(validate=False) | {"config": _THEME}
+    del spec["title"], spec["$schema"]
+    return spec | ({"width": "container", "height": 220} if wide else {})

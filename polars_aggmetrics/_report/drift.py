@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from .._api.views import SIGNALS, Finding
-from .blocks import Answer
+from .blocks import Answer, Cell
 from .study import Study
 from .words import Words, capital, change, moved, number, some
 
@@ -18,16 +18,36 @@ _FEWEST_ROWS_TO_NAME, _LEAST_SHARE = 100, 0.01
 def drift(study: Study, words: Words) -> Answer | None:
     of_rules = [each for each in study.findings if each.asked == "alarm"]
     if not study.watched and not of_rules:
-        return None
+        if not study.time:
+            return None
+        reason = "Alarms need a metric that has a better direction, and take no proxy."
+        return Answer(
+            _QUESTION,
+            "unchecked",
+            "It was not watched",
+            [reason],
+            "Run the report without --proxy to watch the labelled rows.",
+        )
     reasons = [*_latest(study, words, of_rules), *_waiting(study, words), *_ended(study, words)]
     alarming = {each.segment for each in study.alarms}
     further = [each for each in of_rules if each.status == "fail" and each.segment not in alarming]
     unchecked = list(dict.fromkeys(_unchecked(study, words, of_rules)))
     if study.alarms or further:
-        named = [_alarm(study, words, each) for each in study.alarms]
-        named += [f"{each.segment.name}: breaks the rule “{each.rule}”" for each in further]
+        named = [Cell(alarm_in_words(study, words, x), segment=x.segment) for x in study.alarms]
+        named += [
+            Cell(f"{x.segment.name}: breaks the rule “{x.rule}”", segment=x.segment)
+            for x in further
+        ]
         segments = list(dict.fromkeys(each.segment.name for each in [*study.alarms, *further]))
-        return Answer(_QUESTION, "bad", f"Yes: {some(segments, 2)}", reasons, [*named, *unchecked])
+        step = (
+            "Press a segment for what went wrong, and ask what changed on that date."
+            if study.keys
+            else "Ask what changed on that date."
+        )
+        step += " Add --feature to learn in which inputs." * (not study.job.settings.feature)
+        return Answer(
+            _QUESTION, "bad", f"Yes: {some(segments, 2)}", reasons, step, [*named, *unchecked]
+        )
     periods = study.periods
     if study.watched and (periods is None or periods["evidence"].is_null().all()):
         complete = 0 if periods is None else periods["complete"].sum()
@@ -35,13 +55,17 @@ def drift(study: Study, words: Words) -> Answer | None:
             f"That takes {study.history + 1} complete {words.period}s, and the log has {complete}."
         )
         reasons = [short, *_waiting(study, words)]
-        return Answer(_QUESTION, "open", "Too early to say", reasons, unchecked)
+        step = "Run it again when the log is longer, or with a shorter --history."
+        return Answer(_QUESTION, "unchecked", "Too early to say", reasons, step, unchecked)
     if unchecked:
-        return Answer(_QUESTION, "open", "Not all of it could be checked", reasons, unchecked)
-    return Answer(_QUESTION, "good", "No alarm now", reasons)
+        step = "Mend what is named here, and run it again."
+        return Answer(
+            _QUESTION, "unchecked", "Not all of it could be checked", reasons, step, unchecked
+        )
+    return Answer(_QUESTION, "good", "No alarm now", reasons, "Nothing, until the next review.")
 
 
-def _alarm(study: Study, words: Words, finding: Finding) -> str:
+def alarm_in_words(study: Study, words: Words, finding: Finding) -> str:
     trend, name = finding.trend, finding.segment.name
     assert trend and trend.signal
     said = f"{name if finding.segment.keys else capital(name)}: "

@@ -1,33 +1,80 @@
-"""Laying a study out as one self-contained page."""
+"""A job as one HTML file, whose charts and controls work with no network."""
 
 from __future__ import annotations
 
+import base64
+import hashlib
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from importlib.resources import files
 from typing import Any
 
 from .._definitions.extras import require
 from .._job.job import Job
 from .answers import answers, facts, headline
+from .leaders import Leaders
+from .prices import PRICED
 from .sections import sections
+from .stories import Stories
 from .study import Study
+from .why import Why
+from .words import as_steps
 
 
 def render(job: Job) -> str:
     jinja2 = require("jinja2", "plot")
-    source = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
+    require("vl_convert", "plot")
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-    study = Study(job)
-    parts: dict[str, Any] = {"headline": None, "answers": [], "facts": [], "sections": []}
-    if study.total.segments()["n"].item():
-        _ = study.watched, study.findings  # the largest work comes first, while little is held
-        job.gate.release()
-        parts = {
-            "headline": headline(study),
-            "answers": answers(study),
-            "facts": list(facts(study)),
-        }
-        parts["sections"] = list(sections(study))
-    page: str = environment.from_string(source).render(
-        title=job.settings.title or "Model report", **parts
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    with ThreadPoolExecutor(1) as pool:
+        vega = pool.submit(_vega)
+        parts = _parts(job)
+        scripts = [vega.result(), _asset("page.js")]
+    digests = (base64.b64encode(hashlib.sha256(each.encode()).digest()) for each in scripts)
+    page: str = environment.from_string(_asset("page.html")).render(
+        title=job.settings.title or "Model report",
+        style=_asset("page.css"),
+        scripts=scripts,
+        hashes=[f"'sha256-{each.decode()}'" for each in digests],
+        priced=PRICED,
+        **parts,
     )
     return page
+
+
+def _parts(job: Job) -> dict[str, Any]:
+    leaders = Leaders.of(job)
+    study = Study(leaders.job_of_the_best if leaders else job, leaders.best if leaders else None)
+    if not study.total.segments()["n"].item():
+        return {"headline": None, "answers": [], "facts": [], "sections": [], "data": {}}
+    _ = study.watched, study.findings  # the largest work comes first, while little is held
+    why = Why(study)
+    given, stories = answers(study, leaders, why), Stories(study, why)
+    study.job.gate.release()
+    own = list(sections(study, leaders, why, stories.rows))
+    return {
+        "headline": headline(study),
+        "answers": given,
+        "facts": list(facts(study)),
+        "sections": own,
+        "prices": as_steps(study.costs),
+        "stories": {segment: at for at, segment in enumerate(stories.rows)},
+        "data": stories.data() | {"charts": [each.spec for s in own for each in s.figures]},
+    }
+
+
+@cache
+def _vega() -> str:
+    """From a process of its own, as bundling takes seconds and holds Python's lock meanwhile."""
+    code = "import sys; sys.path[:] = sys.argv[1:]; import vl_convert as v; "
+    code += "sys.stdout.buffer.write(v.javascript_bundle().encode())"
+    bundle = subprocess.run(
+        [sys.executable, "-P", "-c", code, *sys.path], capture_output=True, check=True
+    )
+    return bundle.stdout.decode().replace("\r\n", "\n")  # as a browser does before it hashes it
+
+
+def _asset(name: str) -> str:
+    return files(__package__).joinpath(name).read_text(encoding="utf-8")

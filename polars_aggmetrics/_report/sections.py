@@ -2,68 +2,51 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping
 
 import polars as pl
 
 import polars_aggmetrics as am
 
-from .._api.views import Finding
-from .._io.display import shown
+from .._io.display import Segment, shown
 from .blocks import Cell, Section
+from .cutoffs import cutoffs, has_cutoffs
+from .leaders import Leaders
+from .prices import can_reprice, prices
 from .segments import estimate, segments, verdict
-from .study import Row, Study, aliases
+from .study import Row, Study
+from .trends import trends
+from .why import Why
 from .words import Words, capital, metric_words, number, some
 
-_MOST_PERIODS, _MOST_SMALL_TRENDS = 400, 3
 _MOST_DRAWN_CLASSES, _MOST_CURVES, _LONGEST_OPEN_TABLE = 30, 12, 12
 
 
-def sections(study: Study) -> Iterator[Section]:
-    if study.time and study.periods is not None:
-        yield _trend(study, study.time, study.periods)
+def sections(
+    study: Study, leaders: Leaders | None, why: Why, rows: Mapping[Segment, Row]
+) -> Iterator[Section]:
+    if leaders:
+        yield leaders.section()
+    if study.periods is not None:
+        yield trends(study, study.periods)
+    if section := why.section():
+        yield section
+    if can_reprice(study):
+        yield prices(study, leaders)
     if study.keys:
-        yield segments(study)
+        yield segments(study, rows)
     if study.predicts:
         yield _decisions(study) if study.of_actions else _grades(study)
-    if len(study.total.labels) <= _MOST_CURVES and study.probabilities:
-        yield _calibration(study, study.probabilities)
+    if has_cutoffs(study):
+        yield cutoffs(study)
+    if (
+        len(study.total.labels) <= _MOST_CURVES
+        and study.binned
+        and "with probabilities" in study.binned.traits
+    ):
+        yield _calibration(study, study.binned)
     yield _diagnostics(study)
-    yield _details(study)
-
-
-def _trend(study: Study, time: str, periods: pl.DataFrame) -> Section:
-    words = Words(study)
-    note = (
-        f"The band is each {words.period}'s likely range. Incomplete {words.period}s lack many of "
-        "their labels, and are not judged."
-    )
-    section = Section(
-        "Trend", [note + f" The last {_MOST_PERIODS} are drawn." * (periods.height > _MOST_PERIODS)]
-    )
-    first = periods["period"].tail(_MOST_PERIODS)[0]
-    options = {name: value for name, value in study.options.items() if name != "undefined"}
-
-    def chart(finding: Finding) -> Any:
-        assert finding.trend
-        keys, values = finding.segment
-        *others, own = aliases([*keys, time])
-        pairs = zip(others, values, strict=True)
-        chosen = pl.all_horizontal(
-            pl.col(own) >= first, *(pl.col(k).eq_missing(v) for k, v in pairs)
-        )
-        plot = study.counts([*keys, time], "both").filter(chosen).plot
-        status = finding.trend.periods.select(pl.col("period").alias(own), "status")
-        drawn = plot.over_time(own, study.lead, status=status, models=words.models, **options)
-        for layer in drawn.layer:  # the caption says it, in plainer words
-            layer.encoding.x["title"] = layer.encoding.y["title"] = None
-        return drawn
-
-    section.chart(chart(study.watched[0]), f"{capital(words.lead)}, by {words.period}", wide=True)
-    for finding in [each for each in study.alarms if each.segment.keys][:_MOST_SMALL_TRENDS]:
-        section.chart(chart(finding), finding.segment.name)
-    return section
+    yield _details(study, why)
 
 
 def _decisions(study: Study) -> Section:
@@ -84,7 +67,7 @@ def _decisions(study: Study) -> Section:
 
 
 def _size(count: float) -> str:
-    return f"{count:,}" if isinstance(count, int) else number(count)
+    return f"{count:,.0f}" if isinstance(count, int) or count >= 10 else number(count)
 
 
 def _grades(study: Study) -> Section:
@@ -153,27 +136,30 @@ def _diagnostics(study: Study) -> Section:
     return section
 
 
-def _details(study: Study) -> Section:
-    section, words = Section("Details", []), Words(study)
+def _details(study: Study, why: Why) -> Section:
+    dearest = [
+        f"The dearest rows: {'; '.join(each)}." for each in [why.examples.get(Segment())] if each
+    ]
+    section, words = Section("Details", dearest), Words(study)
     compared = {row["metric"]: row for row in study.comparison if not study.unequally_labelled}
     rows: list[dict[str, Cell | str]] = []
     for metric in study.metrics:
-        rows.append(
-            {"Metric": capital(metric_words(metric)), "Value": estimate(study.overall, metric)}
-        )
+        rows.append({"Metric": capital(metric_words(metric))})
         if row := compared.get(metric):
+            rows[-1]["Verdict"] = Cell(verdict(row), alert=row["verdict"] == "worse")
+        rows[-1]["Value"] = estimate(study.overall, metric)
+        if row:
             low, high = (number(row[end], metric) for end in ("low", "high"))
             rows[-1] |= {
                 f"With {words.models[0]}": number(row["baseline"], metric),
                 "Change": Cell(number(row["difference"], metric), f"{low} to {high}"),
-                "Verdict": Cell(verdict(row), alert=row["verdict"] == "worse"),
             }
     section.table(rows, "Every metric")
     rows = [
         {
             "Rule": each.rule,
-            "Where": each.segment.name,
             "Verdict": Cell(each.verdict, alert=each.verdict == "fail"),
+            "Where": Cell(each.segment.name, segment=each.segment),
             "Detail": Cell(each.detail, each.coverage.sentence),
         }
         for each in sorted(study.findings, key=lambda each: each.verdict in ("pass", "skipped"))
@@ -183,11 +169,11 @@ def _details(study: Study) -> Section:
         rows = [
             {
                 capital(words.period): capital(words.when(row["period"])),
+                "Status": Cell(row["status"], row["note"] or "", row["status"] == "alarm"),
                 capital(words.lead): number(row["value"], study.lead),
                 "Labelled rows": f"{row['n']:,}",
-                "Status": Cell(row["status"], row["note"] or "", row["status"] == "alarm"),
             }
             for row in study.periods.reverse().to_dicts()
         ]
-        section.table(rows, f"Every {words.period}, the latest first")
+        section.table(rows, f"Every {words.period}, the latest first", ["Status"])
     return section

@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import repeat
 
-from .blocks import MOST_ROWS, Cell, Section
-from .study import Row, Study
+from .._io.display import Segment
+from .blocks import Cell, Section
+from .prices import PRICED, can_reprice, priced, steps_of
+from .study import Row, Study, by_segment
 from .words import Words, capital, change, number, some
 
-_SHOWN, _FEW_ROWS = 10, 30
+_FEW_ROWS = 30
 
 
-def segments(study: Study) -> Section:
-    words, ranked = Words(study), _ranked(study)
-    section = Section("Segments", list(_notes(study, words, ranked)))
-    rows = [_row(study, words, row) for row in ranked[:MOST_ROWS]]
-    section.table(rows[:_SHOWN], prose=["Finding"])
-    rest = f"The next {len(rows) - _SHOWN} of {len(ranked):,} segments"
-    fold = rest if len(ranked) > MOST_ROWS else f"The other {len(rows) - _SHOWN}"
-    section.table(rows[_SHOWN:], fold, ["Finding"])
+def segments(study: Study, every: Mapping[Segment, Row]) -> Section:
+    """By all the keys together and then, folded, by each alone."""
+    words = Words(study)
+    finest, *coarser = (
+        [row for own, row in every.items() if list(own.keys) == keys] for keys in study.levels[::-1]
+    )
+    section = Section("Segments", list(_notes(study, words, finest)), "segments")
+    for rows in (finest, *coarser[::-1]):
+        fold = None if rows is finest else f"By {rows[0]['segment'].keys[0]} alone"
+        section.table([_row(study, words, row) for row in rows], fold, ["Finding"])
     return section
 
 
@@ -26,34 +31,66 @@ def _per_stake(study: Study) -> bool:
     return study.lead == "mean_cost" and study.job.views.state.staked
 
 
-def _ranked(study: Study) -> list[Row]:
-    lead = study.lead
-    rows = study.scores(study.keys, [lead, *["cost_per_stake"] * _per_stake(study)])
+def ranked(study: Study, keys: Sequence[str]) -> list[Row]:
+    lead, counts = study.lead, study.counts(keys)
+    rows = study.scores(keys, [lead, *["cost_per_stake"] * _per_stake(study)])
     regressed, lagging = (
         {row["segment"] for row in own} for own in (study.regressions, study.slices)
     )
     alarmed = {each.segment for each in study.alarms}
-    for row in rows:
+    failing = {each.segment for each in study.findings if each.verdict == "fail"}
+    unchecked = {each.segment for each in [*study.watched, *study.findings] if each.blind_spots}
+    below = _below_the_highest(study, keys)
+    is_money = lead == "mean_cost" and not study.job.views.state.has_fractions
+    for row, steps in zip(
+        rows, steps_of(study, counts) if can_reprice(study) else repeat(None), strict=False
+    ):
         segment, gap = row["segment"], (row[lead] or 0) - (study.overall[lead] or 0)
-        row |= {"regressed": segment in regressed, "alarmed": segment in alarmed}
-        row |= {"lagging": segment in lagging, "excess": gap * row["n"] * study.worse}
-        row["unanswered"] = not row["n"] and row["no_prediction"] > row["no_truth"]
-
-    def urgency(row: Row) -> tuple[object, ...]:
-        is_named = row["regressed"] or row["alarmed"] or row["unanswered"]
-        return (
-            is_named,
-            row["n"] >= _FEW_ROWS or row["unanswered"],
-            row["lagging"],
+        excess = gap * row["n"] * study.worse if study.is_directed else gap
+        unanswered = not row["n"] and row["no_prediction"] > row["no_truth"]
+        urgent = {
+            "alarm": segment in alarmed,
+            "fails a rule": segment in failing,
+            "no predictions": unanswered,
+        }
+        findings = urgent | {
+            "could not be checked": segment in unchecked and not unanswered,
+            "worse than the rest": segment in lagging,
+            "below the highest": segment in below,
+            "few rows": row["n"] < _FEW_ROWS and not unanswered,
+        }
+        row |= {"finding": ", ".join(word for word, holds in findings.items() if holds)}
+        row |= {
+            "steps": steps,
+            "urgent": any(urgent.values()),
+            "above_average": max(excess, 0) * is_money,
+        }
+        is_large = row["n"] >= _FEW_ROWS or unanswered
+        row["rank"] = (
+            row["urgent"] or segment in regressed,
+            is_large,
+            segment in lagging,
             row["n"] > 0,
-            row["excess"],
+            excess,
         )
+    return sorted(rows, key=lambda row: row["rank"], reverse=True)
 
-    return sorted(rows, key=urgency, reverse=True)
+
+def _below_the_highest(study: Study, keys: Sequence[str]) -> set[Segment]:
+    """For a metric that has no better direction."""
+    if study.is_directed:
+        return set()
+    options = {name: value for name, value in study.options.items() if name != "undefined"}
+    gaps = by_segment(study.counts(keys).gaps(study.lead, **options), keys)
+    return {row["segment"] for row in gaps if (row["difference_high"] or 0) < 0}
 
 
 def _notes(study: Study, words: Words, ranked: list[Row]) -> Iterator[str]:
-    if not study.slices:
+    if not study.is_directed:
+        yield "The highest come first. One that is “below the highest” is so beyond chance."
+    elif study.job.views.state.proxy:
+        yield "Each is estimated from its own labels, and none is tested against the rest."
+    elif not study.slices:
         yield f"No segment's {words.lead} is worse than the rest by more than chance would explain."
     else:
         worst, *others = study.slices
@@ -73,39 +110,42 @@ def _notes(study: Study, words: Words, ranked: list[Row]) -> Iterator[str]:
 
 
 def _row(study: Study, words: Words, row: Row) -> dict[str, Cell | str]:
+    """The verdicts come first, as a phone shows only the first columns."""
+    segment = row["segment"]
     cells: dict[str, Cell | str] = {
-        "Segment": row["segment"].name,
-        capital(words.lead): estimate(row, study.lead),
+        "Segment": Cell(segment.name, segment=segment),
+        "Finding": Cell(row["finding"], alert=row["urgent"]),
     }
+    if study.changes:
+        cells[f"Against {words.models[0]}"] = against(study, study.changes[segment])
+    cells[capital(words.lead)] = estimate(row, study.lead)
+    if row["steps"]:
+        cells[PRICED] = priced(study, row["steps"])
     if _per_stake(study):
         cells["Per unit of stake"] = estimate(row, "cost_per_stake")
-    missing = {"with no prediction": row["no_prediction"], "not yet labelled": row["no_truth"]}
-    cells["Rows"] = Cell(
-        f"{row['n']:,}", ", ".join(f"{n:,} {why}" for why, n in missing.items() if n)
+    if study.lead == "mean_cost" and not study.job.views.state.has_fractions:
+        excess = row["above_average"]
+        cells["Cost above average"] = Cell(number(excess) if excess else "", value=excess)
+    missing = {"with no prediction": row["no_prediction"], words.unlabelled: row["no_truth"]}
+    below = ", ".join(f"{n:,} {why}" for why, n in missing.items() if n)
+    if (worth := row.get(f"{study.lead}_n_effective")) is not None:
+        below = f"worth {worth:,.0f}; {below}"
+    cells["Labels" if study.job.views.state.sampled else "Rows"] = Cell(
+        f"{row['n']:,}", below, value=row["n"]
     )
-    if study.lead == "mean_cost" and not study.job.views.state.weighted:
-        cells["Cost above average"] = number(row["excess"]) if row["excess"] > 0 else ""
-    if study.changes:
-        cells[f"Against {words.models[0]}"] = _against(study, study.changes[row["segment"]])
-    findings = {
-        "alarm": row["alarmed"],
-        "worse than the rest": row["lagging"],
-        "no predictions": row["unanswered"],
-        "few rows": row["n"] < _FEW_ROWS and not row["unanswered"],
-    }
-    said = ", ".join(word for word, holds in findings.items() if holds)
-    cells["Finding"] = Cell(said, alert=row["alarmed"] or row["unanswered"])
     return cells
 
 
-def _against(study: Study, row: Row) -> Cell:
+def against(study: Study, row: Row) -> Cell:
     before, after = row["baseline"], row["candidate"]
     if before is None or after is None:
         return Cell("not compared")
     if before == after:
-        return Cell("same")
+        return Cell("same", value=0)
     moved = change(before, after) or f"was {number(before, study.lead)}"
-    return Cell(moved, verdict(row), row["verdict"] == "worse")
+    return Cell(
+        moved, verdict(row), row["verdict"] == "worse", (after - before) / (abs(before) or 1)
+    )
 
 
 def verdict(row: Row) -> str:
@@ -115,4 +155,8 @@ def verdict(row: Row) -> str:
 
 def estimate(row: Row, metric: str) -> Cell:
     low, high = (number(row[f"{metric}_{end}"], metric) for end in ("low", "high"))
-    return Cell(number(row[metric], metric), "" if row[metric] is None else f"{low} to {high}")
+    return Cell(
+        number(row[metric], metric),
+        "" if row[metric] is None else f"{low} to {high}",
+        value=row[metric],
+    )

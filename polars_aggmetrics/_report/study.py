@@ -13,7 +13,7 @@ import polars as pl
 
 import polars_aggmetrics as am
 
-from .._api.views import Finding, Question, coverage_of
+from .._api.views import Finding, Question, as_one_model, coverage_of
 from .._definitions.errors import AggMetricsError, AggMetricsWarning, warn
 from .._io.display import Segment, segments_of
 from .._job.job import Job
@@ -36,9 +36,14 @@ def by_segment(frame: pl.DataFrame, keys: Sequence[str]) -> list[Row]:
 
 @dataclass(frozen=True)
 class Study:
-    """What is known of a job's model. Every segment is tested before any is chosen for show."""
+    """What is known of a job's model. Every segment is tested before any is chosen for show.
+
+    Attributes:
+        name: The model's, if it is the best of several.
+    """
 
     job: Job
+    name: str | None = None
 
     def __post_init__(self) -> None:
         job = self.job
@@ -63,6 +68,8 @@ class Study:
     ) -> am.Counts:
         """By those keys, under their `aliases`."""
         counts = (job or self.job).ask(Question(tuple(keys), about, self._scores))
+        if self.job.views.state.models:  # of which the job has kept one
+            counts = as_one_model(counts)
         return counts.rollup(list(map(pl.Expr.alias, map(pl.col, keys), aliases(keys))))
 
     @property
@@ -84,7 +91,11 @@ class Study:
 
     @cached_property
     def keys(self) -> list[str]:
-        return [key for key in self.job.segment_keys if key != self.time]
+        return [
+            key
+            for key in self.job.segment_keys
+            if key != self.time and not (key == "model" and self.job.views.state.models)
+        ]
 
     @cached_property
     def levels(self) -> list[list[str]]:
@@ -109,11 +120,19 @@ class Study:
     @property
     def predicts(self) -> bool:
         """Whether there are predicted labels, and not a score alone."""
-        return self.job.views.state.predicts
+        state = self.job.views.state
+        return state.predicts and state.proxy != "alone"
 
     @property
     def _asked(self) -> list[str]:
-        return self.job.settings.metric or ["accuracy" if self.predicts else "roc_auc"]
+        usual = (
+            "accuracy"
+            if self.predicts
+            else "mean_truth"
+            if self.job.views.state.proxy
+            else "roc_auc"
+        )
+        return self.job.settings.metric or [usual]
 
     @cached_property
     def _scores(self) -> Any:
@@ -125,7 +144,9 @@ class Study:
         """Those that mean the same in a segment of any size. The first leads."""
         usual = [] if self.costs is None else ["mean_cost"]
         if not self.predicts:
-            usual = self.total.score().columns[2:]
+            usual = [x for x in self.total.score().columns[2:] if not x.endswith("_n_effective")]
+        elif self.job.views.state.proxy == "scored" and self.ordered and not usual:
+            usual = ["mean_truth", "mean_pred", "accuracy", "mae"]
         elif not self.of_actions:
             usual += ["accuracy", "mae", "macro_f1"] if self.ordered else ["accuracy", "macro_f1"]
         asked = self.job.settings.metric or usual
@@ -134,6 +155,12 @@ class Study:
     @property
     def lead(self) -> str:
         return self.metrics[0]
+
+    @property
+    def is_directed(self) -> bool:
+        """Only estimates of what all rows are like may lead with no better direction."""
+        is_estimate = self.job.views.state.sampled and not self.job.views.state.paired
+        return not is_estimate or am.metric_info(self.lead).greater_is_better is not None
 
     @cached_property
     def worse(self) -> int:
@@ -192,7 +219,9 @@ class Study:
         if value is None or (not self.overall["n_unscored"] and not self.time):
             return None
         slack = max(high - low, 0.02 * abs(value))
-        bound = {"max": high + slack} if self.worse > 0 else {"min": low - slack}
+        bound = {"max": high + slack, "min": low - slack}
+        if self.is_directed:
+            del bound["min" if self.worse > 0 else "max"]
         return self.job.gate.judge(self._rule(metric=self.lead, **bound))[0]
 
     def _rule(self, **rule: Any) -> am.Rules:
@@ -201,7 +230,7 @@ class Study:
     @cached_property
     def unequally_labelled(self) -> tuple[float, float] | None:
         """The scored shares here and in the reference, if they differ too much to compare."""
-        if self.job.reference is None:
+        if self.job.reference is None or self.job.views.state.sampled:
             return None
         sizes = [self.counts(job=each).segments().row(0) for each in (self.job, self.job.reference)]
         shares = [n / max(n + unscored, 1) for n, unscored in sizes]
@@ -236,7 +265,10 @@ class Study:
         rules = [
             rule | {"by": keys, "inconclusive": "pass"} for keys in [[], *self.levels][:levels]
         ]
-        return am.Rules(rules, ci=self.ci) if self.time else None
+        is_directed = am.metric_info(str(rule["metric"])).greater_is_better is not None
+        state = self.job.views.state
+        can_watch = self.time and not state.proxy and (is_directed or not state.sampled)
+        return am.Rules(rules, ci=self.ci) if can_watch else None
 
     @cached_property
     def history(self) -> int:
@@ -294,7 +326,13 @@ class Study:
     def _fitted(self) -> tuple[am.Policy | None, str | None]:
         job = self.job
         needs_rows = job.holds_counts or job.settings.count
-        if needs_rows or job.policy or self.costs is None or not job.models.scores:
+        if (
+            needs_rows
+            or job.policy
+            or self.costs is None
+            or not job.models.scores
+            or job.settings.proxy
+        ):
             return None, None
         try:
             with warnings.catch_warnings(action="ignore", category=AggMetricsWarning):
@@ -312,14 +350,17 @@ class Study:
         return self._fitted[1]
 
     @cached_property
-    def probabilities(self) -> am.Counts | None:
-        """In total, with bins."""
+    def binned(self) -> am.Counts | None:
+        """In total, with the bins of any scores or probabilities."""
         counts = self.job.ask(Question((), "alone", "calibration"))
-        return counts if {"with probabilities", "with scores"} <= set(counts.traits) else None
+        counts = as_one_model(counts) if self.job.views.state.models else counts
+        return counts if "with scores" in counts.traits else None
 
     @cached_property
     def slices(self) -> list[Row]:
         """Those that are really worse than the rest. Keys are ranked, as null means unused."""
+        if not self.keys or not self.is_directed or self.job.views.state.proxy:
+            return []
         counts, names = self.counts(self.keys), aliases(self.keys)
         ranked = counts.rollup([pl.col(name).rank("dense").fill_null(0) for name in names])
         options = self.job.settings.given("undefined")

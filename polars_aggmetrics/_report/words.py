@@ -23,6 +23,9 @@ _METRICS = {
     "cost_per_stake": "cost per unit of stake",
     "mae": "mean error in steps",
     "macro_f1": "F1, averaged over classes",
+    "mean_truth": "mean true grade",
+    "mean_pred": "mean predicted grade",
+    "roc_auc": "ROC AUC",
     "over_rate": "share graded too high",
     "under_rate": "share graded too low",
 }
@@ -41,7 +44,7 @@ def capital(text: str) -> str:
 def number(value: float | None, metric: str = "") -> str:
     if value is None:
         return "undefined"
-    if re.search(r"accuracy|_rate$|recall|^precision|specificity", metric):
+    if re.search(r"accuracy|_rate$|recall|^precision|^prevalence|specificity", metric):
         return f"{value:.1%}"
     if abs(value) >= 100:
         return f"{value:,.{0 if abs(value) >= 1000 or value == int(value) else 1}f}"
@@ -85,6 +88,10 @@ class Words:
         return metric_words(self.study.lead)
 
     @property
+    def unlabelled(self) -> str:
+        return "not labelled" if self.study.job.views.state.sampled else "not yet labelled"
+
+    @property
     def period(self) -> str:
         s, study = self.study.job.settings, self.study
         is_date = s.time and study.job.views.schema.get(s.time) == pl.Date
@@ -107,7 +114,8 @@ class Words:
         """The baseline's name and the candidate's."""
         job = self.study.job
         s, joined = job.settings, job.joined
-        own = (joined and joined.candidate) or s.pred or s.score or "the model"
+        own = self.study.name or (joined and joined.candidate) or s.pred or s.score
+        own = own or (s.proxy if job.views.state.proxy != "beside" else None) or "the model"
         other = "the reference" if job.reference else str(s.baseline or "the baseline")
         if job.policy:
             return printable(
@@ -122,7 +130,7 @@ class Words:
         times = f", times the row's {printable(stake or 'stake')}" if staked else ""
         if not isinstance(costs, am.CostMatrix | am.StepCosts):
             return "As given, by position."
-        if steps := _as_steps(costs):
+        if steps := as_steps(costs):
             over, under = number(steps.over), self.amount(steps.under)
             return f"Each step too high costs {over} and each step too low {under}{times}."
         assert isinstance(costs, am.CostMatrix)
@@ -148,9 +156,10 @@ class Words:
         )
 
 
-def _as_steps(costs: am.CostMatrix | am.StepCosts) -> am.StepCosts | None:
-    if isinstance(costs, am.StepCosts):
-        return costs
+def as_steps(costs: object) -> am.StepCosts | None:
+    """The prices per step, if that is all that the costs are."""
+    if not isinstance(costs, am.CostMatrix):
+        return costs if isinstance(costs, am.StepCosts) else None
     prices = costs.to_numpy()
     if costs.labels != costs.actions or len(prices) < 3 or costs.fixed.any():
         return None

@@ -63,6 +63,10 @@ def report(
     confidence: str | None = None,
     proxy: str | None = None,
     propensity: str | None = None,
+    model: str | Sequence[str] | None = None,
+    feature: str | Sequence[str] | None = None,
+    since: date | str | float | None = None,
+    example: str | None = None,
     title: str | None = None,
     verbose: bool | None = None,
     config: PathLike | None = None,
@@ -90,7 +94,7 @@ def report(
             raise AggMetricsError(f"In a report, `{name}` takes the names of columns.")
     job = Job(settings_from(options), compares=True, keeps_scores=True)
     page = render(job)
-    if job.joined and job.joined.unmatched:
+    if (joined := vars(job).get("joined")) and joined.unmatched:
         warn(*job.notes)
     with replacing(output) as draft:
         draft.write_bytes(page.encode())

@@ -15,7 +15,7 @@ SIGNED = {"informedness", "markedness", "mcc", "kappa"}
 
 
 def test_the_table_lists_them_all():
-    assert list(TABLE) == [*MEASURES, "selection_rate"]
+    assert list(TABLE) == [*MEASURES, "selection_rate", "prevalence"]
 
 
 @pytest.mark.parametrize("name", MEASURES)

@@ -3,5 +3,5 @@ import pytest
 
 @pytest.fixture
 def undrawn(cli, monkeypatch):
-    """An empty folder, and pages whose charts are left out, as drawing takes most of the time."""
-    monkeypatch.setattr("polars_aggmetrics._report.blocks._image", lambda chart: "")
+    """An empty folder, and pages without Vega, which is slow to bundle and to search."""
+    monkeypatch.setattr("polars_aggmetrics._report.page._vega", lambda: "")

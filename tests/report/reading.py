@@ -18,7 +18,7 @@ def headings(page):
 
 
 def first_screen(page):
-    return text_of(page.partition("<main>")[2].partition("<h2>")[0])
+    return text_of(page.partition("<main>")[2].partition("<h2")[0])
 
 
 def page_of(source, **options):

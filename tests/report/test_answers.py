@@ -137,7 +137,7 @@ def test_no_green_alarm_answer_beside_checks_that_lack_the_history():
     log = two_models([20, 22] * 10, [0] * 20)
     assert answer(page_of(log, time="day"), "Is anything")[0] == "good"
     page = page_of(log, time="day", rules=[{"metric": "accuracy", "no_alarm": True}])
-    assert answer(page, "Does it pass")[0] == answer(page, "Is anything")[0] == "open"
+    assert answer(page, "Does it pass")[0] == answer(page, "Is anything")[0] == "unchecked"
     assert "too short a history" in answer(page, "Is anything")[1]
 
 
@@ -175,12 +175,12 @@ def test_a_segment_with_no_predictions_is_on_the_first_screen():
     log = in_regions().with_columns(p=pl.when(pl.col("g") > 0).then("p"))
     page = page_of(log, baseline="old", by="g", time="day")
     tone, words = answer(page, "Can p")
-    assert (tone, "p made no prediction for g=0 (4,000 rows)" in words) == ("open", True)
-    assert answer(page, "Is anything")[0] == "open"
+    assert (tone, "p made no prediction for g=0 (4,000 rows)" in words) == ("unchecked", True)
+    assert answer(page, "Is anything")[0] == "unchecked"
     row = table_under(page, "Segments")[0]
     assert (row["Rows"], row["Against old"]) == ("0 4,000 with no prediction", "not compared")
     assert "4,000 have no prediction" in first_screen(page)
-    assert answer(page_of(log, by="g"), "Do the figures")[0] == "open"
+    assert answer(page_of(log, by="g"), "Do the figures")[0] == "unchecked"
 
 
 def test_stalled_labels_turn_no_answer_green():
@@ -209,7 +209,7 @@ def test_an_alarm_says_since_when_and_what_it_has_cost():
 def test_a_gross_last_day_is_not_green():
     assert (
         answer(page_of(two_models([*STEADY, 200], [0] * 31), time="day"), "Is anything")[0]
-        == "open"
+        == "unchecked"
     )
 
 

@@ -120,8 +120,11 @@ class Monitor:
             for (monitor, signal), own in zip(signals, usable, strict=True)
         ]
         found = map(_for_every_period, watch(watched, self.reference, alpha), usable)
+        named = np.zeros(len(self._series), bool)
         for (_, signal), verdicts in zip(signals, found, strict=True):
-            yield signal.name, self._shared_out(verdicts) if signal.name == "total" else verdicts
+            own = self._shared_out(verdicts, named) if signal.name == "total" else verdicts
+            named = named | own.alarm
+            yield signal.name, own
 
     @cached_property
     def _every_signal(self) -> list[Signal]:
@@ -142,8 +145,11 @@ class Monitor:
         vetoed = np.zeros(len(time), bool) if signal.vetoed is None else signal.vetoed
         return Periods(self._series, time, signal.level, signal.noise, signal.own, vetoed)
 
-    def _shared_out(self, found: Verdicts) -> Verdicts:
-        """Controls are blind when all segments break at once. Those that have worsened share it."""
+    def _shared_out(self, found: Verdicts, named: Mask) -> Verdicts:
+        """Controls are blind when all segments break at once. Those that have worsened share it.
+
+        If the rise lies in the segments that are already `named`, or in one, no other gets a share.
+        """
         times = self.table.segments[self.key][self._timeline[SEGMENT]]
         place = (times.rank("dense").fill_null(times.n_unique()) - 1).to_numpy().astype(np.int64)
         onset = np.searchsorted(
@@ -154,7 +160,11 @@ class Monitor:
         excess = np.nan_to_num(self._excess(alarm, onset))
         of_all = np.bincount(place, excess * alarm)[place]
         rows = self._weight / np.maximum(np.bincount(place, self._weight * alarm)[place], 1e-300)
-        alarm &= (excess > 0) & (excess >= rows * of_all / 2)
+        greatest = np.zeros(len(found.alarm))
+        np.maximum.at(greatest, place, excess)
+        is_other = alarm & ~named & (excess < greatest[place])
+        beyond = np.bincount(place, (excess - rows * of_all / 2) * is_other)[place]
+        alarm &= (excess > 0) & (excess >= rows * of_all / 2) & ((beyond >= 0) | ~is_other)
         return Verdicts(np.where(alarm, found.evidence[place], np.nan), alarm, onset, alarm & False)
 
     def _excess(self, alarm: Mask, onset: Ints) -> Floats:

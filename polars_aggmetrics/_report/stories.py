@@ -1,0 +1,214 @@
+"""Each segment's story, which the page's script shows: its facts, its trend and its confusion."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+import polars_aggmetrics as am
+
+from .._api.views import Finding, baseline_counts
+from .._io.display import Segment, segments_of, shown
+from .blocks import spec_of
+from .drift import alarm_in_words
+from .segments import against, ranked
+from .study import Row, Study, aliases
+from .trends import MOST_PERIODS, trend_chart
+from .why import Why
+from .words import Words, capital, number
+
+_MOST_BANDS, _MOST_CELLS, _MOST_CLASSES = 60_000, 150_000, 30
+"""Past so many periods or cells in all, stories go without the trend's band or the confusion."""
+_NUMBERS = ("low", "high", "baseline", "n", "no_prediction", "no_truth")
+
+
+@dataclass(frozen=True)
+class Stories:
+    study: Study
+    why: Why
+
+    @cached_property
+    def rows(self) -> dict[Segment, Row]:
+        """Of every level's segments, the finest first."""
+        every = (row for keys in self.study.levels[::-1] for row in ranked(self.study, keys))
+        return {row["segment"]: row for row in every}
+
+    def data(self) -> dict[str, Any]:
+        study, words = self.study, Words(self.study)
+        stories = [
+            {
+                "name": segment.name,
+                "facts": list(self._facts(row, words)),
+                "trend": self._trends.get(segment),
+                "confusions": self._confusions.get(segment, []),
+                "record": self._record(row),
+            }
+            for segment, row in self.rows.items()
+        ]
+        data = {"stories": stories, "header": [*study.keys, "finding", study.lead, *_NUMBERS]}
+        if self._trends:
+            spec = spec_of(trend_chart(study, study.watched[0], "alone"), wide=True)
+            (points,) = spec["datasets"].values()
+            data |= {"trend": spec, "periods": [each["time"] for each in points]}
+            data |= {
+                "line": points[0]["line"],
+                "caption": f"{capital(words.lead)}, by {words.period}",
+            }
+        if self._confusions:
+            labels = [shown(str(label)) for label in study.total.labels]
+            data |= {"confusion": spec_of(study.total.plot.confusion()), "labels": labels}
+        return data
+
+    def _record(self, row: Row) -> list[Any]:
+        lead, compared = self.study.lead, self.study.changes.get(row["segment"], {})
+        own = row | {
+            "low": row[f"{lead}_low"],
+            "high": row[f"{lead}_high"],
+            "baseline": compared.get("baseline"),
+        }
+        keys = [
+            x if isinstance(x, int | None) and abs(x or 0) < 2**53 else str(x)
+            for x in row["segment"].values
+        ]
+        return [*keys, row["finding"], *_short([row[lead], *(own[name] for name in _NUMBERS)], 6)]
+
+    def _facts(self, row: Row, words: Words) -> Iterator[str]:
+        study, lead, segment = self.study, self.study.lead, row["segment"]
+        if finding := self._alarms.get(segment):
+            yield (
+                capital(alarm_in_words(study, words, finding).removeprefix(f"{segment.name}: "))
+                + "."
+            )
+        if row[lead] is not None:
+            value, low, high = (number(row[lead + end], lead) for end in ("", "_low", "_high"))
+            overall = number(study.overall[lead], lead)
+            yield f"{capital(words.lead)} is {value} ({low} to {high}), and {overall} overall."
+        if row["above_average"]:
+            yield f"It cost {words.amount(row['above_average'])} more than at the average."
+        if segment in study.changes:
+            cell = against(study, study.changes[segment])
+            yield f"Against {words.models[0]}: {', '.join(filter(None, cell[:2]))}."
+        yield (
+            f"{row['n']:,} rows are scored; {row['no_prediction']:,} have no prediction and "
+            f"{row['no_truth']:,} no label."
+        )
+        if examples := self.why.examples.get(segment):
+            yield f"Its dearest rows: {'; '.join(examples)}."
+
+    @cached_property
+    def _alarms(self) -> dict[Segment, Finding]:
+        return {each.segment: each for each in self.study.alarms}
+
+    @cached_property
+    def _trends(self) -> dict[Segment, dict[str, Any]]:
+        """On the periods of the total."""
+        study = self.study
+        trends = {each.segment: each.trend for each in study.watched[1:] if each.trend}
+        if study.periods is None or not trends:
+            return {}
+        times = study.periods["period"].tail(MOST_PERIODS)
+        names = ["value", "low", "high"][: 3 if len(trends) * len(times) <= _MOST_BANDS else 1]
+        rows = pl.concat(
+            each.periods.select("period", "status", *names) for each in trends.values()
+        )
+        series = np.repeat(range(len(trends)), [each.periods.height for each in trends.values()])
+        rows = rows.with_columns(series=series).join(
+            times.to_frame().with_row_index("at"), "period"
+        )
+        place, shape = (rows["series"], rows["at"]), (len(trends), len(times))
+        numbers, status = np.full((len(names), *shape), np.nan), np.full(shape, " ")
+        for own, name in zip(numbers, names, strict=True):
+            own[place] = rows[name].round_sig_figs(3).to_numpy()
+        status[place] = rows["status"].cast(pl.String).str.head(1).to_numpy()
+        onsets = {time: at for at, time in enumerate(times)}
+        return {
+            segment: {
+                name: _short(own[at].tolist()) for name, own in zip(names, numbers, strict=True)
+            }
+            | {"status": "".join(status[at]), "onset": onsets.get(trend.since)}
+            for at, (segment, trend) in enumerate(trends.items())
+        }
+
+    @cached_property
+    def _confusions(self) -> dict[Segment, list[tuple[str, list[Any]]]]:
+        """After an alarm, beside the usual. Else beside the baseline's, or the other segments'."""
+        study, words, size = self.study, Words(self.study), len(self.study.total.labels)
+        if not study.predicts or size > _MOST_CLASSES or size**2 * len(self.rows) > _MOST_CELLS:
+            return {}
+        (old, new), found = words.models, dict[Segment, Any]()
+        for keys in study.levels:
+            own = self._cells(study.counts(keys, "alone"), keys)
+            if study.job.reference:
+                others = self._cells(study.counts(keys, "alone", study.job.reference), keys)
+            elif study.comparison:
+                others = self._cells(baseline_counts(study.counts(keys, "both")), keys)
+            else:
+                whole, old = sum(own.values()), "all other segments"
+                others = {segment: whole - cells for segment, cells in own.items()}
+            captions = (new, old) if study.comparison else ("this segment", old)
+            for segment, cells in own.items():
+                found[segment] = zip(captions, (cells, others.get(segment)), strict=True)
+        for segment, (since, earlier) in self._around_onsets():
+            onset = words.when(self._alarms[segment].trend.since)  # type: ignore[union-attr]
+            found[segment] = [(f"since {onset}", since), ("usual, before that", earlier)]
+        return {
+            segment: [
+                (capital(name), _short(cells.tolist(), 7))
+                for name, cells in pair
+                if cells is not None
+            ]
+            for segment, pair in found.items()
+        }
+
+    def _around_onsets(self) -> Iterator[tuple[Segment, tuple[Any, Any]]]:
+        study = self.study
+        for keys in study.levels:
+            onsets = {
+                own: x.trend.since
+                for own, x in self._alarms.items()
+                if x.trend and list(own.keys) == keys
+            }
+            if not onsets:
+                continue
+            counts, (*names, time) = (
+                study.counts([*keys, str(study.time)], "alone"),
+                aliases([*keys, ""]),
+            )
+            segments = counts.segments()
+            since = pl.Series(
+                [onsets.get(each) for each in segments_of(segments.select(names), keys)],
+                dtype=segments.schema[time],
+            )
+            sides = (
+                self._cells(counts.filter(side).rollup(names), keys)
+                for side in (pl.col(time) >= since, pl.col(time) < since)
+            )
+            late, early = sides
+            yield from ((each, (late.get(each), early.get(each))) for each in onsets)
+
+    def _cells(self, counts: am.Counts, keys: Sequence[str]) -> dict[Segment, Any]:
+        """Each segment's confusion, on the labels of the total."""
+        labels, names = self.study.total.labels, aliases(keys)
+        segments, places = (
+            segments_of(counts.segments().select(names), keys),
+            {x: at for at, x in enumerate(labels)},
+        )
+        own = np.array([places.get(label, -1) for label in counts.labels], np.int64)
+        cells = np.zeros((len(segments), len(labels) + 1, len(labels) + 1))
+        cells[:, own[:, None], own] = (
+            counts.confusion()["count"].to_numpy().reshape(len(segments), len(own), len(own))
+        )
+        return dict(
+            zip(segments, cells[:, :-1, :-1].reshape(len(segments), len(labels) ** 2), strict=True)
+        )
+
+
+def _short(values: Sequence[Any], digits: int = 3) -> list[Any]:
+    """As they are shortest in JSON, which has no NaN."""
+    known = (None if x is None or not abs(x) < 1e300 else x for x in values)
+    return [x and (int(x) if x == int(x) else float(f"{x:.{digits}g}")) for x in known]
