@@ -1,9 +1,25 @@
-"""The names that docstring examples use."""
+"""Settings of the whole test run, and the names that docstring examples use."""
+
+import gc
+import os
 
 import polars as pl
 import pytest
 
 import polars_aggmetrics as am
+
+gc.set_threshold(200_000)  # or it would search every loaded module, often
+
+
+def pytest_configure(config):
+    """Workers already use every core."""
+    if config.getoption("numprocesses", None):
+        for name in ("OMP_NUM_THREADS", "POLARS_MAX_THREADS"):
+            os.environ.setdefault(name, "1")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--every-mode", action="store_true", help="run each case in all query shapes")
 
 
 def example_names():

@@ -23,6 +23,7 @@ SUITES = [
     "weekly",
     "alarms",
     "job",
+    "page",
     "predictions",
     "command",
     "growth",

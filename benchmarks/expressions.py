@@ -49,10 +49,10 @@ def _lazy(path: str, kind: str, labels: Sequence[object]) -> None:
     for name, peer in (("duckdb", peers.with_duckdb), ("bincount", peers.with_bincount)):
         report(f"{kind}: eight metrics from {name}", took[name] / took["floor"], "x floor")
         agree(name, ours, peer(path, labels))
-    for name, score, least in (
-        ("aggmetrics", peers.with_aggmetrics, 25),
-        ("scikit-learn", peers.with_sklearn, None),
-    ):
+    for name, score in {
+        "aggmetrics": peers.with_aggmetrics,
+        "scikit-learn": peers.with_sklearn,
+    }.items():
         seconds, theirs = timed(lambda score=score: peers.looped(path, labels, score))
         report(f"{kind}: eight against {name}", seconds / took["eight"], "x faster")
         agree(name, ours, theirs)

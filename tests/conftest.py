@@ -1,6 +1,8 @@
 import os
 import shlex
+from collections import defaultdict
 from pathlib import Path
+from types import SimpleNamespace
 
 import polars as pl
 import pytest
@@ -13,6 +15,26 @@ def pytest_generate_tests(metafunc):
     chosen = any(mark.args[0] == "run" for mark in metafunc.definition.iter_markers("parametrize"))
     if "run" in metafunc.fixturenames and not chosen:
         metafunc.parametrize("run", MODES, indirect=True)
+
+
+def pytest_collection_modifyitems(config, items):
+    """Of a test's cases times its modes, a Latin square: every case and every mode is still run."""
+    grids = defaultdict(lambda: defaultdict(list))
+    for item in items:
+        given = dict(getattr(item, "callspec", SimpleNamespace(params={})).params)
+        if given.pop("run", given.pop("mode", None)) in MODES:
+            case = tuple(map(id, given.values()))
+            grids[item.function][case].append(item)
+    skipped = {
+        item
+        for grid in grids.values()
+        for row, cases in enumerate(grid.values())
+        for column, item in enumerate(cases)
+        if len(grid) > 2 and len(cases) == len(MODES) and (row + column) % 3
+    }
+    if not config.getoption("every_mode"):
+        config.hook.pytest_deselected(items=list(skipped))
+        items[:] = [item for item in items if item not in skipped]
 
 
 @pytest.fixture

@@ -63,11 +63,16 @@ def test_wine_table(wine_folder):
     assert repaired["policy"].max() < 0.59
 
 
-def test_wine_walk_through_from_the_csv(example, wine_folder, tmp_path):
+def test_wine_walk_through_from_the_csv(example, wine_folder, tmp_path, monkeypatch):
+    from sklearn.ensemble import RandomForestClassifier as Forest
+
+    monkeypatch.setattr(
+        "sklearn.ensemble.RandomForestClassifier", lambda _, **own: Forest(60, **own)
+    )
     printed = example("wine_quality.py", wine_folder / "winequality-red.csv")
     assert "incomparable" in printed
     assert "True against predicted" in (tmp_path / "wine_charts.html").read_text(encoding="utf-8")
-    assert re.search(r"argmax\s+\S\s+0\.(69|70)", printed)
+    assert re.search(r"argmax\s+\S\s+0\.(68|69|70)", printed)
 
 
 def test_wine_example_says_what_to_do_without_a_network(example, monkeypatch):

@@ -3,6 +3,7 @@ import subprocess
 import sys
 import zipfile
 
+import pytest
 from support import ROOT
 
 import polars_aggmetrics as am
@@ -15,6 +16,7 @@ def python(*arguments, **options):
 
 
 def test_the_wheel_works_outside_the_checkout(tmp_path):
+    pytest.importorskip("build", reason="it is in the extra `check`")
     python("-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, ROOT)
     site = tmp_path / "site"
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
@@ -38,6 +40,7 @@ def test_importing_loads_no_other_library():
 
 
 def test_the_typed_functions_are_checked_by_mypy():
+    pytest.importorskip("mypy", reason="it is in the extra `check`")
     assert "Success" in python("-m", "mypy", "--strict", "tests/typed_use.py", cwd=ROOT)
 
 

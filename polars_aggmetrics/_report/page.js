@@ -9,10 +9,11 @@ function element(tag, text) {
   return Object.assign(document.createElement(tag), { textContent: text });
 }
 
-// With `rows`, they take the place of the chart's own. `ast` lets Vega run without `eval`.
+// With `rows`, they take the place of the chart's own. `ast` lets Vega run without `eval`, and the
+// log level keeps it from warning of a layer that has no marks.
 function draw(place, spec, rows) {
   const own = rows ? { ...spec, datasets: { [Object.keys(spec.datasets)[0]]: rows } } : spec;
-  return vegaEmbed(place, own, { actions: false, renderer: "svg", ast: true, logLevel: vega.Error });
+  return vegaEmbed(place, own, { actions: false, renderer: "svg", ast: true, logLevel: 1 });
 }
 
 function figure(caption, spec, rows) {

@@ -24,16 +24,14 @@ from .words import as_steps
 
 
 def render(job: Job) -> str:
-    jinja2 = require("jinja2", "plot")
+    template = _template()
     require("vl_convert", "plot")
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     with ThreadPoolExecutor(1) as pool:
         vega = pool.submit(_vega)
         parts = _parts(job)
         scripts = [vega.result(), _asset("page.js")]
     digests = (base64.b64encode(hashlib.sha256(each.encode()).digest()) for each in scripts)
-    page: str = environment.from_string(_asset("page.html")).render(
+    page: str = template.render(
         title=job.settings.title or "Model report",
         style=_asset("page.css"),
         scripts=scripts,
@@ -63,6 +61,14 @@ def _parts(job: Job) -> dict[str, Any]:
         "stories": {segment: at for at, segment in enumerate(stories.rows)},
         "data": stories.data() | {"charts": [each.spec for s in own for each in s.figures]},
     }
+
+
+@cache
+def _template() -> Any:
+    jinja2 = require("jinja2", "plot")
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    return environment.from_string(_asset("page.html"))
 
 
 @cache

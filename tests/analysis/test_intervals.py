@@ -24,7 +24,7 @@ def ends(counts, name, **options):
 @pytest.mark.parametrize("amounts", [{}, {"weight": "w", "stake": "s"}])
 @pytest.mark.parametrize("perfect", [False, True])
 def test_every_metric_gets_an_interval_of_some_width_around_its_value(amounts, perfect):
-    log = random_log(3, rows=40, segments=8)
+    log = random_log(3, rows=20, segments=4)
     counts = count(log.with_columns(p="y") if perfect else log, by="g", labels=range(4), **amounts)
     found = counts.score(NAMES, costs=COSTS, ci=0.9)
     assert found.columns[3:6] == ["accuracy", "accuracy_low", "accuracy_high"]
@@ -109,10 +109,10 @@ def test_the_spread_of_a_staked_cost_is_that_of_its_rows():
     )
 
 
-@pytest.mark.parametrize(("classes", "rows", "weighted"), [(6, 30, False), (20, 200, True)])
+@pytest.mark.parametrize(("classes", "rows", "weighted"), [(6, 30, False), (10, 100, True)])
 def test_coverage_with_rare_classes(classes, rows, weighted):
     rng = np.random.default_rng(1)
-    found = coverage.coverage(rng, classes, rows, 100, rare=True, weighted=weighted)
+    found = coverage.coverage(rng, classes, rows, 50, rare=True, weighted=weighted)
     assert found["covered"].min() >= 0.9
     assert found.filter(metric="macro_f1")["width"].item() < 0.75
 

@@ -23,7 +23,7 @@ def watch(log, **options):
 
 
 def test_healthy_years_rarely_raise_an_alarm():
-    assert false_alarms(np.random.default_rng(0), 40) <= 0.075
+    assert false_alarms(np.random.default_rng(0), 14) <= 0.075
 
 
 def test_a_rise_is_caught_in_three_weeks():

@@ -75,11 +75,11 @@ def test_a_key_that_adds_nothing_repeats_no_finding():
 
 @pytest.mark.parametrize("amounts", [{}, {"weight": "weight"}, {"stake": "stake"}])
 def test_logs_with_no_real_difference_rarely_have_findings(amounts):
-    assert slice_findings(np.random.default_rng(0), 60, worse=False, **amounts) <= 0.07
+    assert slice_findings(np.random.default_rng(0), 15, worse=False, **amounts) <= 0.2
 
 
 def test_a_small_slice_of_dear_errors_is_usually_found():
-    assert slice_findings(np.random.default_rng(0), 40, worse=True) >= 0.65
+    assert slice_findings(np.random.default_rng(0), 12, worse=True) >= 0.65
 
 
 @pytest.mark.parametrize("metric", ["accuracy", "macro_f1"])

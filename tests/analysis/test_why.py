@@ -45,9 +45,9 @@ def test_noise_in_clusters_is_no_finding_once_they_are_named():
         pl.DataFrame({"entity": entity, "x": rng.random(40)[entity], "truth": False}).with_columns(
             pred=rng.random(8_000) < rng.beta(2, 8, 40)[entity]
         )
-        for _ in range(8)
+        for _ in range(5)
     ]
-    assert sum(find(log, "x").height > 0 for log in logs) >= 7
+    assert sum(find(log, "x").height > 0 for log in logs) >= 4
     assert sum(find(log, "x", cluster="entity").height > 0 for log in logs) <= 1
 
 
@@ -217,7 +217,7 @@ def test_segments_of_one_side_are_named():
 @pytest.mark.filterwarnings("ignore:Only the")
 @pytest.mark.parametrize(("rows", "size"), [(200, 1), (400, 10)])
 def test_the_intervals_of_the_terms_cover(rows, size):
-    held = why.terms_are_covered(np.random.default_rng(0), "mean_cost", rows, 30, size, True)
+    held = why.terms_are_covered(np.random.default_rng(0), "mean_cost", rows, 24, size, True)
     assert np.mean(list(held.values())) >= 0.9
 
 

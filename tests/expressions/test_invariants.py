@@ -44,8 +44,17 @@ def test_order_chunking_and_unscored_rows_change_nothing(labels):
 
 
 @pytest.mark.parametrize("labels", SCALES)
-@pytest.mark.parametrize("weight", [None, "w"])
-@pytest.mark.parametrize("form", ["empty", "null", "dtype Null", "both Null", "NaN"])
+@pytest.mark.parametrize(
+    ("form", "weight"),
+    [
+        ("empty", None),
+        ("empty", "w"),
+        ("null", "w"),
+        ("dtype Null", None),
+        ("both Null", "w"),
+        ("NaN", None),
+    ],
+)
 def test_no_scored_rows_give_null_ratios_and_zero_totals(labels, weight, form):
     frame = random_log(0, rows=3)
     frame = {

@@ -148,6 +148,7 @@ def test_decisions_can_be_scored_in_the_same_query(run):
 
 
 def test_the_functions_are_written_from_the_methods():
+    pytest.importorskip("ruff", reason="it is in the extra `check`")
     assert write_functions.TARGET.read_text(encoding="utf-8") == write_functions.source()
 
 

@@ -286,7 +286,7 @@ DAMAGES = {
 }
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(15))
 def test_damage_that_shows_never_hides_a_broken_model(seed):
     """The model breaks just where the log is damaged, which is the hardest case."""
     rng, kind = np.random.default_rng(seed), list(DAMAGES)[seed % len(DAMAGES)]

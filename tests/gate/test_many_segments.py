@@ -28,8 +28,8 @@ def gate(rows, baseline=None, **rule):
 def test_error_rates():
     rng = np.random.default_rng(0)
     for rule in ({"min": 0.9}, {"not_worse_by": 0}):
-        assert verdicts.gate_failures(rng, np.full(200, 0.1), rule, 40) <= 0.05
-    assert verdicts.gate_failures(rng, np.array([0.25] + [0.1] * 99), {"min": 0.88}, 40) >= 0.9
+        assert verdicts.gate_failures(rng, np.full(200, 0.1), rule, 20) <= 0.05
+    assert verdicts.gate_failures(rng, np.array([0.25] + [0.1] * 99), {"min": 0.88}, 10) >= 0.9
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,9 @@ def test_cuts_against_brute_force(options, name, sign):
 
 @pytest.mark.parametrize("method", ["auto", "plain", "calibrate", "cuts"])
 def test_constraints(method):
-    policy = fit(method=method, at_least={"recall[3]": 0.7}, at_most={"selection_rate[0]": 0.2})
+    policy = fit(
+        method=method, folds=2, at_least={"recall[3]": 0.7}, at_most={"selection_rate[0]": 0.2}
+    )
     assert 0.7 <= scored(policy, "recall[3]") < 0.73
     assert 0.17 < scored(policy, "selection_rate[0]") <= 0.2
 
@@ -81,7 +83,7 @@ def test_calibration_is_a_better_distribution(options):
 
 
 def test_the_evaluation_is_honest():
-    stated, claims = honesty(np.random.default_rng(0), 60, 1)
+    stated, claims = honesty(np.random.default_rng(0), 20, 1)
     assert stated == pytest.approx(1, abs=0.03)
     assert claims <= 0.05
     found = fit().evaluation

@@ -154,9 +154,10 @@ def test_segments_are_matched_by_value_and_shown_apart():
 @pytest.mark.parametrize("key", ["status", "value", "slice", "n", "segment", "metric", "period"])
 def test_a_key_may_have_any_name(key):
     log = two_models(STEADY, [60] * 30).with_columns((pl.int_range(pl.len()) // 3_000).alias(key))
-    page = page_of(log, by=key, time="day", baseline="old", rules=[{"min_rows": 1, "by": key}])
+    rules = [{"min_rows": 1, "by": key}]
+    page = page_of(log, by=key, time="day", baseline="old", rules=rules, metric="accuracy")
     assert {row["Segment"] for row in table_under(page, "Segments")} == {f"{key}=0", f"{key}=1"}
-    dated = page_of(log.drop(key).rename({"day": key}), time=key)
+    dated = page_of(log.drop(key).rename({"day": key}), time=key, metric="accuracy")
     assert f"1 Jan 2026 to {date(2026, 1, 30).day} Jan 2026" in first_screen(dated)
 
 

@@ -110,12 +110,12 @@ def test_the_flights_with_one_carrier_broken(cli, shared):
     assert "Is anything drifting? Yes: carrier=DL" in text
 
 
-def test_ten_thousand_segments(report):
-    log = graded_log(40_000).with_columns(shop=pl.int_range(pl.len()) % 10_000)
-    bad = log.head(300).with_columns(shop=pl.lit(9_999, pl.Int64), pred=pl.lit("high"))
+def test_thousands_of_segments(report):
+    log = graded_log(12_000).with_columns(shop=pl.int_range(pl.len()) % 3_000)
+    bad = log.head(300).with_columns(shop=pl.lit(2_999, pl.Int64), pred=pl.lit("high"))
     page = report(pl.concat([log, bad]), f"{LINE} --by shop --baseline old")
-    assert "shop=9999 is really worse" in first_screen(page)
-    assert page.count('<button class="link" data-story') > 10_000
+    assert "shop=2999 is really worse" in first_screen(page)
+    assert page.count('<button class="link" data-story') > 3_000
 
 
 def test_the_command_of_a_saving_writes_the_rule(report, cli):

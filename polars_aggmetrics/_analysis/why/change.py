@@ -217,6 +217,10 @@ def _reach(
     factor = (
         scipy.special.ndtri((1 + level) / 2) * student_factor(freedom, level) * (1 + 2 / clusters)
     )
+    # The bootstrap misses about a row's worth of variance in each segment and class.
+    strata = len(card.grid.scale) * sides[0].segments.height / max(card.cells.segments, 1)
+    rows = np.minimum(*(each.cells.effective_rows() for each in (earlier, card)))
+    factor *= 1 + strata / np.maximum(rows, 2 * strata + 1e-9)
     *widths, of_change = factor * draws.std(1).filled(np.nan)
     whole = np.array(change.ends()) - change.estimate
     reach = {name: np.array([-own, own]) for name, own in zip(terms, widths, strict=True)}
