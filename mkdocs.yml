@@ -7,12 +7,24 @@ theme:
   features: [content.code.copy]
 nav:
   - index.md
-  - Score: [costs.md, predictions.md, segments.md, logs.md]
-  - Trust: [differences.md, choosing.md, gate.md, why.md, labels.md]
-  - Decide: [deciding.md]
-  - Run weekly: [command-line.md, weekly.md]
+  - What does it cost?: [costs.md, segments.md, predictions.md]
+  - Which model is best?: [differences.md, choosing.md]
+  - gate.md
+  - weekly.md
+  - why.md
+  - deciding.md
+  - labels.md
   - Reference:
-      [metrics.md, moving.md, limits.md, format.md, benchmarks.md, architecture.md, reference.md]
+      - logs.md
+      - command-line.md
+      - metrics.md
+      - methods.md
+      - moving.md
+      - limits.md
+      - format.md
+      - benchmarks.md
+      - architecture.md
+      - reference.md
 validation:
   omitted_files: warn
   links: { anchors: warn, unrecognized_links: warn }
