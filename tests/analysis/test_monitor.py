@@ -174,3 +174,13 @@ def test_small_perfect_periods_raise_no_alarm():
         [days([0, 1] * 20, rows=2_000), days([0] * 80, rows=3).filter(pl.col("day") >= 40)]
     )
     assert "alarm" not in watch(log)["status"]
+
+
+def test_one_broken_segment_brings_no_alarm_on_the_others():
+    day, shop = np.divmod(np.arange(96_000) // 50, 32)
+    rate = np.where((shop == 9) & (day >= 45), 1, 0.1)
+    wrong = np.random.default_rng(0).random(len(day)) < rate
+    log = pl.DataFrame({"y": False, "p": wrong, "day": day, "shop": shop})
+    counts = am.count(log, truth="y", pred="p", by=["shop", "day"])
+    assert "alarm" in counts.rollup("day").monitor("day", "accuracy")["status"]
+    assert set(counts.monitor("day", "accuracy").filter(status="alarm")["shop"]) == {9}

@@ -184,3 +184,11 @@ def test_a_score_alone_gets_its_curves_and_a_cutoff(prices, cutoff):
     page = page_of(log, pred=None, score="s", **prices)
     assert answer(page, "Where should")[1].startswith(f"At {cutoff} ")
     assert page.count("<figcaption>") == 2 + bool(prices)
+
+
+def test_models_that_cannot_be_told_apart_are_no_green_answer():
+    log = graded_log().with_columns(twin="pred")
+    tone, said = answer(
+        page_of(log, truth="grade", pred=None, model=["pred", "twin"]), "Which model"
+    )
+    assert (tone, said.startswith("pred, or perhaps twin")) == ("open", True)
