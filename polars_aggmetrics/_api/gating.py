@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 from .._counts.request import By, Cluster, Proba, Request, as_keys, prediction_keywords
@@ -98,6 +99,7 @@ def gate(
         columns |= {"labels": labels, "weight": weight, "stake": stake, "costs": costs}
         columns |= {"proxy": proxy, "propensity": propensity}
         request = Request.of(truth, **columns, confidence=confidence, by=every, cluster=cluster)
+        request = replace(request, weighs_unanswered=True)
         views = open_views(source, request, time, None, cluster, storage_options, client)
     judge = Gate(views, reference, named, time, costs, as_undefined(undefined), seed)
     return GateResult(judge.judge(parsed))

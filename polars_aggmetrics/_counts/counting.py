@@ -9,6 +9,7 @@ from typing import Any
 import polars as pl
 
 from .._definitions.errors import warn
+from .._expressions.inputs.checks import as_float
 from .._io.log import open_source
 from .._io.paths import StorageOptions
 from .._io.sources import Source
@@ -20,9 +21,12 @@ from .on_dask import count_on_dask
 from .predicting import with_predictions
 from .proxies import with_proxy
 from .request import Request, key_names
+from .row_terms import resolve
 from .single_label import count_labels
-from .state import HAS_CHANCE, HAS_SCORES, ROWS, SCORED
+from .state import BIN, HAS_CHANCE, HAS_SCORES, ROWS, SCORED
 from .view import Kept, View
+
+_SAMPLED_SCORES = 100_000
 
 
 @dataclass(frozen=True)
@@ -77,6 +81,20 @@ class Counter:
             as_one_table(tables[at : at + size]) for at in range(0, len(views), size)
         )
         return replace(main, clusterings=tuple(Clustering((each,), True) for each in of_periods))
+
+    def with_score_ranges(self, rows: int) -> Counter:
+        """With one more key, `BIN`: the least score of each row's tenth of the scores."""
+        assert self.request.candidate.scores is not None
+        score = as_float(resolve(self.source.frame, self.request.candidate.scores), "score")
+        sample = self.source.frame.select(score.gather_every(rows // _SAMPLED_SCORES + 1))
+        with self.source.querying():
+            seen = sample.collect(engine="streaming").to_series().drop_nulls().drop_nans().sort()
+        key = pl.lit(seen.min(), pl.Float64)
+        for start in seen.gather_every(len(seen) // 10 + 1):
+            key = pl.when(score >= start).then(start).otherwise(key)
+        key = pl.when(score.is_not_nan()).then(key)
+        request = replace(self.request, keys=[*self.request.keys, key.alias(BIN)])
+        return replace(self, request=request, keys=(*self.keys, BIN))
 
     def _tell(self, table: CountTable) -> None:
         rows = table.frame.lazy().filter(table.whole_rows)

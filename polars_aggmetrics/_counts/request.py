@@ -65,6 +65,8 @@ class Request:
         needs: What the metrics that will be asked for need, if that is known.
         features: Other columns that the work reads.
         proxy, propensity: Each row's stand-in for the truth, and its chance of a label.
+        weighs_unanswered: Whether labelled rows with no prediction keep their weights and stakes,
+            which stored counts do not.
     """
 
     state: State
@@ -84,6 +86,7 @@ class Request:
     features: Sequence[pl.Expr] = ()
     proxy: pl.Expr | None = None
     propensity: pl.Expr | None = None
+    weighs_unanswered: bool = False
 
     @classmethod
     def of(

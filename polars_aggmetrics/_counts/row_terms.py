@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import reduce
 from typing import cast
@@ -43,6 +44,8 @@ def row_amounts(
     ):
         if expr is not None:
             value, check = amount(resolve(frame, expr), role, counted)
+            if request.weighs_unanswered and not request.state.sampled:
+                counted = labelled & value.is_between(0.0, math.inf, closed="left")
             factors[role] = pl.when(counted).then(value)
             checks.append(check)
     of_propensity = {}

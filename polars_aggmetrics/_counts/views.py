@@ -13,7 +13,7 @@ from .blocks import period_blocks
 from .count_table import Clustering, CountTable, check_keys
 from .counting import Counter
 from .pooling import one_model
-from .state import BASELINE, BLOCK, MODEL_KEY, PRED, State
+from .state import BASELINE, BLOCK, MODEL_KEY, PRED, ROWS, State
 from .view import Blocks, Kept, View
 
 About: TypeAlias = Literal["candidate", "pair", "alone", "both", "cells"]
@@ -102,6 +102,14 @@ class Views:
         if self._counter is None:
             return self.whole().frame.schema
         return self._counter.source.frame.select(self._counter.request.keys).collect_schema()
+
+    @cached_property
+    def by_score(self) -> Views | None:
+        """For a log that has a score and no decisions, with ranges of it as one more key, `BIN`."""
+        if self._counter is None or self.state.predicts or not self._counter.source.rereadable:
+            return None
+        rows = self.table(Question((), "alone")).frame[ROWS].sum()
+        return Views(self._counter.with_score_ranges(int(rows)), self.time)
 
     def check_keys(self, names: Sequence[str]) -> None:
         check_keys(names, self.keys)

@@ -46,6 +46,9 @@ def alarm_checks(demands: Demands, monitor: Monitor, alpha: float) -> Iterator[C
             for cause in check.missing
             if matters.get(cause.kind, 0) > NOTICEABLE and cause.size > _STRAY_ROWS
         ]
+        is_undated = row["undated"] > max(NOTICEABLE * row["rows"], _STRAY_ROWS)
+        if is_undated and demands.rule.min_coverage is None:
+            missing.append(Cause("no_time", row["undated"]))
         trend = Trend(own, *(row[name] for name in Trend._fields[1:]))
         status, causes, barred = _verdict(row, monitor.reference, lenient=lenient)
         finding = replace(
@@ -102,6 +105,8 @@ def _summaries(periods: pl.DataFrame) -> pl.DataFrame:
         pl.col("period", "status", "value", "low", "high", "gross").filter(judged).last(),
         pl.col("signal", "since", "excess").filter(alarm).last(),
         pl.first("until"),
+        pl.sum("rows"),
+        undated=pl.col("rows").filter(pl.col("time").is_null()).sum(),
         periods=pl.len(),
         complete=judged.sum(),
         waiting=later.sum(),

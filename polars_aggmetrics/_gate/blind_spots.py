@@ -4,48 +4,50 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import polars as pl
 
 from .._analysis.coverage import (
-    LABELLED,
     STRAY_SHARE,
-    answered,
-    answered_by_baseline,
     short_of_labels,
     with_proxy_levels,
 )
 from .._counts.count_table import CountTable
 from .._counts.state import (
     BASELINE,
-    HAS_CHANCE,
+    BIN,
     OTHERS,
     PRED,
-    PROPENSITY,
     PROXY,
     ROWS,
     SEGMENT,
     TRUTH,
 )
-from .._definitions.arrays import Floats
+from .._definitions.arrays import Floats, ratio
 from .._io.display import segments_of
 from .findings import Cause
 from .freshness import LAST, Calendar
 from .selecting import Selection
+from .sizes import (
+    JUDGED,
+    NO_BASELINE,
+    NO_CHANCE,
+    ONLY_BASELINE,
+    UNANSWERED,
+    measures,
+    size_names,
+    sizes_of,
+)
 
 OF_ALL = 0.1
 """The share of all rows that a model may leave unanswered."""
 NOTICEABLE = 0.01
 """The share of a check's rows from which a part that has ended holds the check up."""
 WINDOW, WAITS = "_window", "_waits"
-_JUDGED, _UNANSWERED, _ONLY_BASELINE = "_judged", "_unanswered", "_only_baseline"
-_NO_CHANCE = "_no_chance"
-_SIZES: WeakKeyDictionary[CountTable, dict[bool, pl.DataFrame]] = WeakKeyDictionary()
 
 
 class Strata(NamedTuple):
@@ -56,7 +58,7 @@ class Strata(NamedTuple):
 
     @property
     def of_predictions(self) -> bool:
-        return PRED in self.by or BASELINE in self.by
+        return not {PRED, BASELINE, BIN}.isdisjoint(self.by)
 
 
 @dataclass(frozen=True)
@@ -89,16 +91,30 @@ class BlindSpots:
     @cached_property
     def unanswered(self) -> list[Strata]:
         """Where the rows that have no prediction are too many to ignore, or all of something."""
-        sums = pl.sum(ROWS, _UNANSWERED, _ONLY_BASELINE, OTHERS)
-        lacking, rows = pl.col(_UNANSWERED), pl.col(ROWS)
-        too_many = (lacking > OF_ALL * rows) | (
-            pl.col(_ONLY_BASELINE) > STRAY_SHARE * pl.col(OTHERS)
+        too_many = pl.any_horizontal(
+            (pl.col(of + UNANSWERED) > OF_ALL * pl.col(of + ROWS))
+            | (pl.col(of + ONLY_BASELINE) > STRAY_SHARE * pl.col(of + OTHERS))
+            for of in measures(self.table.state)
         )
-        found = []
+        return self._lacking(UNANSWERED, ROWS, too_many)
+
+    @cached_property
+    def uncompared(self) -> Mapping[int, list[Cause]]:
+        """By segment, the rows to be judged that a baseline on the same log did not answer."""
+        too_many = pl.any_horizontal(
+            pl.col(of + NO_BASELINE) > STRAY_SHARE * pl.col(of + JUDGED)
+            for of in measures(self.table.state)
+        )
+        return self._coarsest(_by_size("no_baseline", self._lacking(NO_BASELINE, JUDGED, too_many)))
+
+    def _lacking(self, kind: str, among: str, too_many: pl.Expr) -> list[Strata]:
+        """Segments with `too_many` rows of that kind, and their parts that have no other."""
+        found, lacking = [], pl.col(kind)
         for by, sizes in [((), self._own), *self._by_one_key()]:
-            if sizes[_UNANSWERED].sum():
+            if sizes[kind].sum():
+                sums = pl.col(size_names(self.table.state)).sum()
                 parts = self._latest(sizes).group_by(SEGMENT, *by).agg(sums)
-                parts = parts.filter(lacking == rows if by else too_many)
+                parts = parts.filter(lacking > 0, lacking == pl.col(among) if by else too_many)
                 found.append(Strata(by, parts.select(SEGMENT, *by, lacking.alias(ROWS))))
         return [each for each in found if each.frame.height]
 
@@ -140,10 +156,12 @@ class BlindSpots:
     @cached_property
     def missing(self) -> Mapping[int, list[Cause]]:
         """By segment, the coarsest cause of each kind that `unanswered` and `unlabelled` give."""
-        kinds = [("no_prediction", each) for each in self.unanswered[::-1]]
-        kinds.sort(key=lambda each: -each[1].frame[ROWS].sum())  # a named place, if it has them all
+        kinds = _by_size("no_prediction", self.unanswered)
         for kind, chosen in (("no_labels", pl.col(TRUTH) == 0), ("few_labels", pl.col(TRUTH) > 0)):
             kinds += [(kind, Strata(by, frame.filter(chosen))) for by, frame in self.unlabelled]
+        return self._coarsest(kinds)
+
+    def _coarsest(self, kinds: Sequence[tuple[str, Strata]]) -> Mapping[int, list[Cause]]:
         found: dict[int, list[Cause]] = defaultdict(list)
         for kind, strata in kinds:
             for segment, cause in self._causes(kind, strata):
@@ -170,6 +188,10 @@ class BlindSpots:
             np.max([0 * rows, *(self._total(frame, ROWS) for frame in frames)], 0) / rows
             for frames in ([each.frame for each in self.unanswered], unlabelled)
         )
+        latest = self._latest(self._own)
+        for of in measures(self.table.state)[1:]:
+            share = ratio(*(self._total(latest, of + kind) for kind in (UNANSWERED, ROWS)))
+            first = np.maximum(first, share * (first > 0))
         return first, second
 
     @cached_property
@@ -186,7 +208,7 @@ class BlindSpots:
     def last_periods(self) -> list[Any]:
         last: list[Any] = [None] * self.table.segments.height
         if self.calendar:
-            judged = self._own.filter(pl.col(_JUDGED) > 0)
+            judged = self._own.filter(pl.col(JUDGED) > 0)
             for segment, time in judged.group_by(SEGMENT).agg(pl.max(self.calendar.key)).rows():
                 last[segment] = time
         return last
@@ -213,20 +235,20 @@ class BlindSpots:
 
     def _without_a_chance(self) -> Iterator[tuple[int, Cause]]:
         """Named by the key or the prediction that has the fewest other rows beside them."""
-        if not self.table.state.propensity or not self._own[_NO_CHANCE].sum():
+        if not self.table.state.propensity or not self._own[NO_CHANCE].sum():
             return
         each = (
             (
                 by,
                 sizes.group_by(SEGMENT, *by)
-                .agg(pl.sum(ROWS, _NO_CHANCE))
-                .filter(pl.col(_NO_CHANCE) > 0),
+                .agg(pl.sum(ROWS, NO_CHANCE))
+                .filter(pl.col(NO_CHANCE) > 0),
             )
             for by, sizes in [((), self._own), *self._by_one_key(), ((PRED,), self._own)]
         )
         by, parts = min(each, key=lambda pair: pair[1][ROWS].sum())
         yield from self._causes(
-            "no_chance", Strata(by, parts.with_columns(pl.col(_NO_CHANCE).alias(ROWS)))
+            "no_chance", Strata(by, parts.with_columns(pl.col(NO_CHANCE).alias(ROWS)))
         )
 
     def _strata(self) -> Iterator[tuple[tuple[str, ...], pl.DataFrame]]:
@@ -238,7 +260,10 @@ class BlindSpots:
             yield (BASELINE,), self._of_the_pair
         if state.proxy:
             table = self.selection.table("alone", finer=self._dated).changed(with_proxy_levels)
-            yield (PROXY,), self.placed(_sizes(table, PROXY, of_scores=False))
+            yield (PROXY,), self.placed(sizes_of(table, PROXY, of_scores=False))
+        if views := self.selection.views.by_score:
+            table = replace(self.selection, views=views).table("alone", finer=[*self._dated, BIN])
+            yield (BIN,), self.placed(sizes_of(table, PRED, of_scores=True))
         for window in windows:
             yield from ((window + side, self._own) for side in [(), *sides])
         for key, sizes in self._by_key.items():
@@ -269,7 +294,7 @@ class BlindSpots:
     @cached_property
     def _of_the_pair(self) -> pl.DataFrame:
         table = self.selection.table("cells")
-        return self.placed(_sizes(table, BASELINE, of_scores=False))
+        return self.placed(sizes_of(table, BASELINE, of_scores=False))
 
     @property
     def _dated(self) -> list[str]:
@@ -278,10 +303,7 @@ class BlindSpots:
     def _finer(self, *keys: str) -> pl.DataFrame:
         scores: Any = "presence" if self.of_scores else "nothing"
         table = self.selection.table("alone", scores, [*keys, *self._dated])
-        known = _SIZES.setdefault(table, {})
-        if self.of_scores not in known:
-            known[self.of_scores] = _sizes(table, PRED, of_scores=self.of_scores)
-        return self.placed(known[self.of_scores])
+        return self.placed(sizes_of(table, PRED, of_scores=self.of_scores))
 
     def _latest(self, sizes: pl.DataFrame) -> pl.DataFrame:
         if self.recent and self.calendar and self.calendar.key in sizes:
@@ -294,6 +316,7 @@ class BlindSpots:
 
     def _causes(self, kind: str, strata: Strata) -> Iterator[tuple[int, Cause]]:
         called = {PRED: "prediction", BASELINE: "baseline's prediction", PROXY: "proxy from"}
+        called[BIN] = "score from"
         called[WINDOW] = f"{self.calendar.key} from" if self.calendar else ""
         names: Sequence[str] = [called.get(name, name) for name in strata.by]
         frame = strata.frame.sort(ROWS, *strata.by, descending=[True] + [False] * len(names))
@@ -303,18 +326,7 @@ class BlindSpots:
             yield segment, Cause(kind, int(own[ROWS].sum()), places=places, period=period)
 
 
-def _sizes(table: CountTable, side: str, *, of_scores: bool) -> pl.DataFrame:
-    """The rows of each kind, by the keys and one model's prediction."""
-    own, baseline = answered(table.state, of_scores=of_scores), answered_by_baseline(table.state)
-    kinds = {
-        TRUTH: LABELLED,
-        _JUDGED: LABELLED & own,
-        _UNANSWERED: ~own,
-        OTHERS: baseline,
-        _ONLY_BASELINE: baseline & ~own,
-    }
-    sums = [(pl.col(ROWS) * kind).alias(name) for name, kind in kinds.items()]
-    if table.state.propensity:
-        sums += [pl.col(PROPENSITY), (pl.col(ROWS) * ~pl.col(HAS_CHANCE)).alias(_NO_CHANCE)]
-    cells = table.frame.lazy().filter(table.whole_rows).select(*table.keys, side, ROWS, *sums)
-    return cells.group_by(*table.keys, side).sum().collect()
+def _by_size(kind: str, every: Sequence[Strata]) -> list[tuple[str, Strata]]:
+    """The largest first, and among equals one that names a place."""
+    ordered = sorted(every, key=lambda each: (-each.frame[ROWS].sum(), not each.by))
+    return [(kind, each) for each in ordered]

@@ -15,7 +15,7 @@ from .._analysis import comparison
 from .._analysis.coverage import row_kinds
 from .._analysis.diagnostics.diagnose import findings
 from .._counts.count_table import CountTable
-from .._counts.pooling import candidate_only
+from .._counts.pooling import candidate_only, on_shared_rows
 from .._counts.scoring.scorecard import Scorecard
 from .._counts.view import Kept
 from .._counts.views import Question
@@ -35,7 +35,7 @@ from .._io.display import shown
 from .blind_spots import NOTICEABLE, BlindSpots
 from .findings import Asked, Cause, Coverage, Finding
 from .rules import Rule
-from .scenarios import Scenarios
+from .scenarios import Scenarios, shifted
 from .selecting import Selection
 
 
@@ -241,7 +241,38 @@ class Demands:
         furthest: Callable[[int, bool], Spread] = partial(self._furthest, card, spread, spots)
         if self.reference is not None and len(judged):
             checks, furthest = self._with_the_reference(checks, compared, spots)
+        elif len(judged) and self.rule.min_coverage is None and spots.uncompared:
+            checks, furthest = self._beyond_the_baseline(checks, furthest, spots)
         yield from _within(checks, card, spread, furthest, strict, lenient)
+
+    def _beyond_the_baseline(
+        self, checks: list[Check], on_shared: Callable[[int, bool], Spread], spots: BlindSpots
+    ) -> tuple[list[Check], Callable[[int, bool], Spread]]:
+        """Where a baseline gave no answer, it is taken to be as good as it is elsewhere.
+
+        So the candidate is charged with as much as it is clearly worse for having those rows.
+        """
+        table = self.selection.table("candidate", self.scores)
+        own = self._kinds(table)["judged"].to_numpy()
+        due = own * sum(check.finding.coverage.n for check in checks) / max(own.sum(), 1)
+        for at, causes in spots.uncompared.items():
+            check = checks[at]
+            is_short = check.finding.coverage.n < due[at] / 2
+            rows = max(check.rows or 0, int(due[at]) * is_short)
+            checks[at] = check._replace(rows=rows, missing=[*check.missing, *causes])
+
+        def furthest(sign: int, in_favour: bool) -> Spread:
+            spread = on_shared(sign, in_favour)
+            if in_favour:
+                return spread
+            whole, shared = (
+                spreads(self.card(each), self.level, self.seed)[0].ends()
+                for each in (table, on_shared_rows(table))
+            )
+            gap = np.nan_to_num(sign * (whole[sign < 0] - shared[sign > 0])).clip(0)
+            return shifted(spread, sign * gap * np.isin(range(len(gap)), list(spots.uncompared)))
+
+        return checks, furthest
 
     def _with_the_reference(
         self, checks: list[Check], compared: comparison.Comparison, spots: BlindSpots

@@ -17,6 +17,8 @@ USUAL_DELAY = 7
 DAY, LAST = "_day", "_last"
 _FEWEST_MISSED_LABELS, _FEWEST_MISSED_ROWS = 10, 20
 _WINDOWS = 8
+_TRICKLE = 0.05
+"""The share of its usual rows below which a series has as good as none."""
 
 
 def in_days(time: pl.Expr, dtype: pl.DataType) -> pl.Expr:
@@ -100,13 +102,15 @@ class Calendar:
         )
 
     def stopped(self, sizes: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
-        """The series that have had no rows since a `LAST` period, for longer than ever before."""
-        day = pl.col(DAY)
+        """The series with hardly any rows since a `LAST` period, for longer than ever before."""
+        day, rows = pl.col(DAY), pl.col(ROWS)
         series = (
             self._series(sizes, by)
+            .with_columns(_life=(day.max() - day.min()).over(by) + self.step)
+            .filter(rows >= _TRICKLE * rows.quantile(0.75, "lower").over(by))
             .group_by(by)
             .agg(
-                pl.last(self.key, "_size"),
+                pl.last(self.key, "_size", "_life"),
                 _gap=self.end - day.last(),
                 _span=day.last() - day.first() + self.step,
                 _longest=day.diff().max(),
@@ -115,7 +119,7 @@ class Calendar:
         )
         gap, span = pl.col("_gap"), pl.col("_span")
         # The values of a key such as the month all end, each as the next begins.
-        is_lasting = (span.max() > 0.75 * (self.end - self.start)) | (pl.len() == 1)
+        is_lasting = (pl.max("_life") > 0.75 * (self.end - self.start)) | (pl.len() == 1)
         return self._found(
             series,
             by,

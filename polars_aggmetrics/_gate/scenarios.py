@@ -58,7 +58,7 @@ class Scenarios:
         card = self.card.with_cells(cells.with_design_effect(effect[cells.segment]))
         (found,) = spreads(card, self.spread.level, self.seed)
         strays = self._cells.total((self._cells.codes == _OFF_THE_SCALE).any(0) * 1.0)
-        return self._where_touched(_shifted(found, np.where(strays > 0, np.nan, 0)))
+        return self._where_touched(shifted(found, np.where(strays > 0, np.nan, 0)))
 
     def _mixed_with_the_bound(self, sign: int) -> Spread:
         """For scores, sets and samples. Ranks compare pairs, so there a share counts twice."""
@@ -78,7 +78,7 @@ class Scenarios:
             share = 1 - (1 - share) ** 2
         with np.errstate(invalid="ignore"):
             shift = share * reach
-        return _shifted(
+        return shifted(
             self.spread, np.where(share > 0, np.where(np.isinf(shift), np.nan, shift), 0)
         )
 
@@ -142,7 +142,7 @@ class Scenarios:
 
     @cached_property
     def _cells(self) -> Cells:
-        """An unseen row has the segment's mean weight, and a high stake."""
+        """An unseen row has the segment's mean weight and a high stake, or its own if greater."""
         rows, seen, state = self._rows, self.card.cells, self.card.table.state
         segment = rows[SEGMENT].to_numpy().astype(np.int64)
         codes = np.array([self._codes(rows[name]) for name in (TRUTH, *self.card.preds)])
@@ -159,7 +159,8 @@ class Scenarios:
         unit, stake = (np.where(each > 0, each, 1)[segment] for each in (unit, stake))
         imputed = count * [unit, unit**2, unit * stake, (unit * stake) ** 2, unit**2 * stake]
         powers = np.array([[1], [2], [1], [2], [2]])
-        found = np.where((codes < 0).any(0), imputed, own) * sums(_FACTOR, count) ** powers
+        is_imputed = (codes < 0).any(0) & ~(own > imputed)[[0, 2]].any(0)
+        found = np.where(is_imputed, imputed, own) * sums(_FACTOR, count) ** powers
         arrays = dict(zip(SUMS, [count, *found], strict=True))
         return Cells(seen.segments, segment, codes, segment * 0 - 1, **arrays)
 
@@ -230,6 +231,6 @@ def _in_any(cells: pl.DataFrame, every: Sequence[Strata]) -> pl.Expr:
     return pl.any_horizontal(pl.lit(False), *(_places(cells, each).is_not_null() for each in every))
 
 
-def _shifted(spread: Spread, shift: Floats) -> Spread:
+def shifted(spread: Spread, shift: Floats) -> Spread:
     low, high = (curve._replace(mean=curve.mean + shift) for curve in (spread.low, spread.high))
     return replace(spread, estimate=spread.estimate + shift, low=low, high=high)

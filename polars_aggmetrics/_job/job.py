@@ -289,7 +289,7 @@ class Job:
 
     def count(self) -> am.Counts:
         """All that `am.count` keeps, by the job's keys."""
-        views = self._views(self.keys, keep_scores=self.keeps_scores)
+        views = self._views(self.keys, to_store=True)
         return self._checked(am.Counts(views.whole()))
 
     @cached_property
@@ -298,7 +298,7 @@ class Job:
         s = self.settings
         time = s.time if not self.holds_counts or s.time in self._stored_counts.keys else None
         keys = [*self.keys, *filter(None, [time]), *(self.rules.keys if self.rules else ())]
-        return self._views(list(dict.fromkeys(keys)), keep_scores=self.keeps_scores)
+        return self._views(list(dict.fromkeys(keys)), to_store=False)
 
     def ask(self, question: Question) -> am.Counts:
         return am.Counts(self.views.table(question))
@@ -342,16 +342,19 @@ class Job:
     def _cluster(self) -> Any:
         return False if self.settings.independent else self.settings.cluster
 
-    def _views(self, keys: Sequence[str], *, keep_scores: bool) -> Views:
+    def _views(self, keys: Sequence[str], *, to_store: bool) -> Views:
         s = self.settings
         if self.holds_counts:
             if s.client is not None:
                 raise AggMetricsError("`client` counts logs, and these are stored counts.")
             return stored_views(self._stored(keys), s.time, self._cluster)
-        request = self.request(self._with_period(keys), self._cluster, keep_scores=keep_scores)
+        request = self.request(
+            self._with_period(keys), self._cluster, keep_scores=self.keeps_scores
+        )
         if self.models.several:
             counted = count_request(self.rows, replace(request, needs=self.models.needs), s.client)
             return stored_views(counted, s.time, self._cluster)
+        request = replace(request, weighs_unanswered=not to_store)
         return open_views(self.rows, request, s.time, s.every, self._cluster, client=s.client)
 
     def request(

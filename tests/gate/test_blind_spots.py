@@ -73,7 +73,8 @@ DAMAGED = {
     "stalled labels": (without("y", AGE >= 60), "hardly any labels after 2026-03-01"),
     "one segment's stalled": (without("y", SOUTH & (AGE >= 60)), "hardly any labels after"),
     "a segment never labelled": (without("y", SOUTH), "no labels for|no data"),
-    "a segment stopped": (LOG.filter(~SOUTH | (AGE < 60)), "no rows after 2026-03-01"),
+    "a segment stopped": (LOG.filter(~SOUTH | (AGE < 60)), "hardly any, after 2026-03-01"),
+    "all but a trickle lost": (LOG.filter((AGE < 60) | (pl.col("u") < 0.005)), "hardly any, after"),
 }
 
 
@@ -116,6 +117,63 @@ def test_a_small_segment_with_no_predictions_is_seen_in_the_total():
     )
     log, rule = without("p", pl.col("region") == "isle", log), {"metric": "accuracy", "min": 0.87}
     assert "region=isle" in open_details(gate(log, rule, baseline=None))
+
+
+@pytest.mark.parametrize("baseline", ["old", None])
+@pytest.mark.parametrize("amount", ["weight", "stake"])
+def test_a_few_unanswered_rows_that_carry_much_of_the_weight(amount, baseline):
+    few, options = pl.col("u") < 0.005, {amount: "size", "baseline": baseline}
+    log = LOG.with_columns(size=pl.when(few).then(100.0).otherwise(1.0))
+    rule = {"metric": "mean_cost", "max": 1.1}
+    assert gate(log, rule, **options)
+    assert "no prediction for" in open_details(gate(without("p", few, log), rule, **options))
+    assert gate(without("p", pl.col("u") > 0.995, log), rule, NO_ALARM, **options)
+    assert gate(without("size", few, without("p", few, log)), rule, baseline=None, weight="size")
+
+
+def test_stored_counts_keep_no_weight_for_unanswered_rows(cli):
+    without("p", SOUTH).write_parquet("log.parquet")
+    cli("count log.parquet --truth y --pred p --weight u -o counts.parquet")
+    assert pl.read_parquet("counts.parquet").filter(pl.col("_pred").is_null())["_weight"].sum() == 0
+
+
+@pytest.mark.parametrize("excuse", EXCUSES, ids=str)
+def test_a_model_that_is_broken_where_its_baseline_gave_no_answer(excuse):
+    log = without("old", SOUTH)
+    broken = log.with_columns(p=pl.when(SOUTH).then(0).otherwise("p"))
+    assert "no baseline for 10," in open_details(gate(broken, NO_WORSE | excuse))
+    assert gate(log, NO_WORSE) and gate(broken, NO_WORSE | {"min_coverage": 0.6})
+    assert gate(without("old", pl.col("u") > 0.1), NO_WORSE | excuse)
+
+
+def test_no_alarm_does_not_pass_on_rows_that_have_no_time():
+    log = without("day", pl.col("u") < 0.3)
+    assert "no time for 10," in open_details(gate(log, NO_ALARM))
+    assert gate(log, NO_ALARM | {"min_coverage": 0.5})
+    assert gate(without("day", pl.col("u") < 0.005), NO_ALARM)
+
+
+@pytest.mark.parametrize("grade", [0, 3])
+@pytest.mark.parametrize("by", [{}, {"by": "region"}], ids=str)
+def test_a_model_that_sticks_raises_the_alarm_before_its_labels_come(grade, by):
+    log = LOG.with_columns(p=pl.when(AGE > 86).then(grade).otherwise("p"))
+    found = gate(without("y", AGE > 85, log), NO_ALARM | by).checks
+    assert set(found["status"]) == {"fail"}
+    assert found["detail"].str.contains("mix of predictions since about 2026-03-29").all()
+
+
+def test_labels_that_follow_a_score_with_no_decisions():
+    log = LOG.select("u", y=pl.col("y") > 1, s=pl.col("p") + pl.col("old") + pl.col("u") * 1000 % 1)
+    queue, audit = (without("y", hit, log) for hit in (pl.col("s") < 4, pl.col("u") > 0.1))
+
+    def check(rows, metric, least):
+        return am.gate(rows, [{"metric": metric, "min": least}], truth="y", score="s")
+
+    assert check(audit, "average_precision", 0.8) and check(log, "roc_auc", 0.9)
+    assert check(log, "average_precision", 0.9).status == "fail"
+    for demand in (("average_precision", 0.9), ("roc_auc", 0.9)):
+        assert "no labels for 2" in (said := open_details(check(queue, *demand)))
+        assert "score from=" in said
 
 
 def test_uneven_labels_are_weighted_up_to_all_the_predictions():
@@ -254,6 +312,12 @@ def test_a_gross_last_day_and_an_undefined_metric_are_not_green():
     never = broken(80, pl.col("p").clip(0, 2))
     rule = {"metric": "precision[3]", "no_alarm": True}
     assert "undefined after 2026-03-21" in open_details(gate(never, rule))
+
+
+def test_two_days_of_one_wrong_row_each_are_not_gross():
+    holidays = AGE.is_in([80, 81])
+    wrong = LOG.filter(holidays, y=2).unique("day").with_columns(p=pl.lit(1, pl.Int64))
+    assert gate(pl.concat([LOG.filter(AGE < 83, ~holidays), wrong]), NO_ALARM)
 
 
 def test_junit_cases_have_names_of_their_own(tmp_path):

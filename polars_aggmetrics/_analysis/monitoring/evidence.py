@@ -29,8 +29,7 @@ _LARGEST_SCORE = 3.0
 _DELAY = 28
 """How long a period waits to join the history, which would else learn a break as usual."""
 _MARGIN_PER_AUTOCORRELATION = 0.5
-_GROSS = math.log(2)
-"""By how much a gross level is beyond every usual one. Levels are logarithms or logits."""
+TWICE, TEN_TIMES = math.log(2), math.log(10)
 _OWN_PART = 0.25
 """Of a departure from a control, how much must be the series' own and not the control's."""
 _RECOVERED = 5.0
@@ -68,13 +67,14 @@ class Detector(NamedTuple):
         share: Its part of `alpha`, before the parts are scaled to add up to 1.
         margin: The rise in the score that is taken for nothing.
         controlled: Whether its levels have had a control taken off.
-        gross: Whether two gross periods in a row raise an alarm by themselves.
+        gross: By how much a gross level is beyond every usual one. Two such periods in a row raise
+            an alarm by themselves. Levels are logarithms or logits.
     """
 
     share: float
     margin: float
     controlled: bool = False
-    gross: bool = False
+    gross: float = math.inf
 
 
 class Verdicts(NamedTuple):
@@ -168,7 +168,7 @@ def _watch(
     periods: Periods, lengths: Ints, detectors: Floats, reference: int, alpha: float
 ) -> Verdicts:
     """Step by step, for all the series at once. `detectors` has a column for each."""
-    share, least_margin, controlled, watches_gross = detectors
+    share, least_margin, controlled, gross = detectors
     first, size = np.cumsum(lengths) - lengths, len(lengths)
     level = periods.level - periods.level[first[periods.series]]
     history = _History(periods._replace(level=level), size)
@@ -192,8 +192,8 @@ def _watch(
         mixture[:, series] = np.minimum(
             (mixture[:, series] + unspent - left) * likelihood_ratio, _MOST_EVIDENCE / share[series]
         )
-        is_far = (plain_score >= _LARGEST_SCORE) & (level[at] > history.highest[series] + _GROSS)
-        found.gross[at] = is_far * watches_gross[series]
+        is_far = level[at] > history.highest[series] + gross[series]
+        found.gross[at] = is_far & (plain_score >= _LARGEST_SCORE)
 
         # An alarm stands until the periods fit the usual level far better than the raised one.
         above = ((level[at] - mean) / deviation).clip(-1, _LARGEST_SCORE)

@@ -22,7 +22,7 @@ from ..._definitions.metrics import per_row
 from ..._definitions.names import MetricSpec
 from ..._inference.design_effects import has_clusters
 from ..._inference.intervals import reachable, spreads
-from .evidence import Detector, Periods, Verdicts, watch
+from .evidence import TWICE, Detector, Periods, Verdicts, watch
 from .periods import check_time, timeline, without_lone_clusters
 from .signals import Signal, SignalName, Signals, independent
 
@@ -30,7 +30,7 @@ STATUS = pl.Enum(["reference", "ok", "alarm", "incomplete"])
 SIGNAL = pl.Enum(get_args(SignalName))
 USUAL_REFERENCE = 28
 SHORTEST_REFERENCE = 3
-_OF_THE_TOTAL = Detector(0.5, 0.35, gross=True)
+_OF_THE_TOTAL = Detector(0.5, 0.35, gross=TWICE)
 
 
 @dataclass(frozen=True)

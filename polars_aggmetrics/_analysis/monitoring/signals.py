@@ -25,10 +25,11 @@ from ..._definitions.arrays import Floats, Ints, Mask, ratio
 from ..._definitions.metrics import direction
 from ..._inference.intervals import spreads
 from ..._inference.spread import Spread
-from .evidence import Detector
+from .evidence import TEN_TIMES, TWICE, Detector
 
 SignalName: TypeAlias = Literal["level", "total", "segments", "baseline", "predictions"]
 _PSEUDO_ROWS = 5.0
+_LEAST_NOISE = 0.25
 _MOST_CLASS_CELLS = 20_000_000
 
 
@@ -75,7 +76,11 @@ class Signals:
     @cached_property
     def own(self) -> Signal:
         level, noise = (each[self._order] for each in _steadied(self.spread, self.worse))
-        detector = Detector(1, 0.15 if self._is_alone else 0.5, gross=True)
+        # A period of a row or two understates its own noise, which the usual ones show better.
+        rows = self.periods["judged"].to_numpy()
+        per_row = self._usual(noise * rows, rows > 0)
+        noise = np.maximum(noise, _LEAST_NOISE * ratio(per_row, rows))
+        detector = Detector(1, 0.15 if self._is_alone else 0.5, gross=TWICE)
         return Signal("level", detector, level, noise, self.worse * self.value)
 
     def with_controls(self, complete: Mask) -> Iterator[Signal]:
@@ -89,6 +94,7 @@ class Signals:
         if self.table.state.predicts and not self.table.multilabel:
             told = self.own.own if self._is_alone else quality.level
             yield from self._prediction_mix(complete & (self._departure(told, complete) <= 0))
+            yield self._stuck(complete & (self._departure(self.own.own, complete) <= 0))
 
     def _against_others_by_class(self, complete: Mask) -> Signal | None:
         """Indirect standardisation: the loss beyond that of others' rows of the same true classes.
@@ -188,12 +194,30 @@ class Signals:
         yield mix
         yield mix._replace(level=-mix.level, own=-mix.own)
 
+    def _stuck(self, no_worse: Mask) -> Signal:
+        """The log-odds of each period's commonest prediction, of which only a gross rise counts.
+
+        It has no control, since a model can stick in all segments at once.
+        """
+        cells = self.card.table.numbered.drop_nulls(PRED)
+        sizes = cells.group_by(SEGMENT, PRED).agg(pl.sum(ROWS))
+        segment, size = sizes[SEGMENT].to_numpy(), sizes[ROWS].to_numpy()
+        most = np.zeros(len(self._order))
+        np.maximum.at(most, segment, size)
+        most, rows = most[self._order], np.bincount(segment, size, len(most))[self._order]
+        level = np.where(rows > 0, np.log((most + 0.5) / (rows - most + 0.5)), np.nan)
+        detector = Detector(0.01, 3, gross=TEN_TIMES)
+        return Signal("predictions", detector, level, 4 / (rows + 1), ratio(most, rows), no_worse)
+
     def _departure(self, level: Floats, usable: Mask) -> Floats:
-        """From the mean of the series' reference periods."""
+        return level - self._usual(level, usable)
+
+    def _usual(self, level: Floats, usable: Mask) -> Floats:
+        """The mean of the series' reference periods."""
         early = self._in_reference(usable & np.isfinite(level))
         sums = (np.bincount(self._series, np.where(early, each, 0)) for each in (level, 1.0))
         usual: Floats = ratio(*sums)[self._series]
-        return level - usual
+        return usual
 
     def _in_reference(self, usable: Mask) -> Mask:
         count = usable.cumsum()
