@@ -11,6 +11,8 @@ import pytest
 
 import polars_aggmetrics as am
 from benchmarks import why
+from polars_aggmetrics._counts.blocks import row_uniform
+from polars_aggmetrics._counts.state import ROW_NUMBER
 
 ROWS = 6_000
 RANK = np.random.default_rng(0).permutation(ROWS)
@@ -37,6 +39,22 @@ def test_each_plant_is_one_finding_and_no_row_is_in_two(number):
     assert inside.sum().row(0) == tuple(found["n"])
     assert inside.sum_horizontal().max() == 1
     assert found["excess"].to_list() == pytest.approx((0.2 * found["n"]).to_list(), rel=0.15)
+
+
+@pytest.mark.parametrize("options", [{}, {"baseline": "old"}])
+def test_a_slice_is_tested_and_priced_on_rows_that_were_not_searched(options):
+    numbered = pl.DataFrame({"x": RANK % 10}).with_row_index(ROW_NUMBER)
+    log = numbered.select("x", searched=row_uniform(0) < 0.5)
+    plant, searched = pl.col("x") < 3, pl.col("searched")
+    log = with_errors(with_errors(log, plant), False, "old")
+
+    def held_out_as(column):
+        return log.with_columns(pred=pl.when(searched).then(plant).otherwise(column))
+
+    assert find(held_out_as("old"), "x", **options).is_empty()
+    found = find(held_out_as("pred"), "x", **options)
+    assert found.select("slice", "n").rows() == [("x <= 2", 1_800)]
+    assert found["value"].item() == pytest.approx(0.3, abs=0.05)
 
 
 def test_noise_in_clusters_is_no_finding_once_they_are_named():
