@@ -153,3 +153,15 @@ def test_fuzzed_files_give_their_rows_or_an_error(counted, seed):
         read += 1
         assert counts == am.count(pl.DataFrame(rows), truth="y", pred="p"), out.getvalue()
     assert read > 12
+
+
+@pytest.mark.parametrize("one", ["1", "1,0"])
+def test_a_total_is_known_by_the_sums_of_a_long_file(counted, one):
+    rows = "id;y;p\n" + f"7;{one};1\n7;0;{one}\n7;nan;0\n" * 1_000
+    with pytest.warns(am.AggMetricsWarning, match="total"):
+        assert accuracy(counted(f"{rows}Total;1000;2000\n")) == (2_000, 1_000, 0.5)
+
+
+def test_a_short_row_does_not_hide_a_long_one(counted):
+    with pytest.raises(am.AggMetricsError, match="Line 2,003 .* more cells"):
+        counted("y,p,note\n" + "1,1,a\n" * 2_000 + "1,1\n1,0,a,b\n")

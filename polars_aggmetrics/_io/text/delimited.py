@@ -36,7 +36,6 @@ from .values import MISSING
 BLOCK = 1 << 22
 _SMALLEST_FAST_BLOCK = 1 << 12
 _LONGEST_CELL = 1 << 24
-_WIDEST_PATTERN = 200
 
 
 class DelimitedFile:
@@ -92,37 +91,35 @@ class DelimitedFile:
 
     def _regular(self, block: str) -> pl.DataFrame | None:
         """The wanted cells, if each line is a full row with quotes only around whole cells."""
-        encoded, separator = block.encode(), re.escape(self.separator)
+        separator = re.escape(self.separator)
         a_name = self._rows.header[next(iter(self._rows.places.values()))]
         patterns = [rf'\n[\s"{separator}]*(?:\n|(?i:{TOTAL_WORDS})(?-u:\b))']
         if a_name in block:
             patterns.append(
                 rf'[\n{separator}][ \t"]*{pl.escape_regex(a_name)}[ \t"]*[\n{separator}]'
             )
-        is_plain = '"' not in block and self._width <= _WIDEST_PATTERN
-        if is_plain:
-            patterns.append(rf"\n(?:[^\n{separator}]*{separator}){{{self._width}}}")  # too long
         text = pl.Series([f"\n{block}"])
         if any(text.str.contains(pattern).item() for pattern in patterns):
             return None
-        separators = encoded.count(self.separator.encode())
-        if not is_plain:
-            lines, cell = (
-                pl.read_lines(encoded).to_series(),
-                rf'(?:"(?:[^"]|"")*"|[^"{separator}]*)',
-            )
-            if not lines.str.contains(rf"^{cell}(?:{separator}{cell})*$").all():
-                return None
-            unquoted = lines.str.replace_all('"[^"]*"', "")
-            counts = unquoted.str.count_matches(self.separator, literal=True)
-            separators = int(counts.sum()) if (counts == self._width - 1).all() else -1
+        if not self._has_full_rows(encoded := block.encode()):
+            return None
         places = self._rows.places
         schema = dict.fromkeys(map(str, range(self._width)), pl.String)
         rows = pl.scan_csv(encoded, has_header=False, separator=self.separator, schema=schema)
         wanted = (pl.col(str(place)).fill_null("").alias(name) for name, place in places.items())
-        cells = rows.select(wanted).collect()
-        # With no row too long, the number of separators shows that none is too short.
-        return cells if separators == cells.height * (self._width - 1) else None
+        return rows.select(wanted).collect()
+
+    def _has_full_rows(self, block: bytes) -> bool:
+        if b'"' not in block:
+            empty_row = f"{self.separator * (self._width - 1)}\n".encode()
+            emptied = block.translate(None, bytes(set(range(256)) - set(empty_row)))
+            return emptied.count(empty_row) * self._width == len(emptied)
+        lines, separator = pl.read_lines(block).to_series(), re.escape(self.separator)
+        cell = rf'(?:"(?:[^"]|"")*"|[^"{separator}]*)'
+        if not lines.str.contains(rf"^{cell}(?:{separator}{cell})*$").all():
+            return False
+        unquoted = lines.str.replace_all('"[^"]*"', "")
+        return (unquoted.str.count_matches(self.separator, literal=True) == self._width - 1).all()
 
     def _read_records(self, block: str) -> None:
         waiting = deque(io.StringIO(block))

@@ -116,6 +116,12 @@ class RowFilter:
         self._rows += rows.height
         for name in self.telling:
             if rows[name].head(_PROBED_ROWS).str.contains(r"^\s*-?[\d.,]").any():
-                digits = rows[name].str.replace(",", ".", literal=True)
-                self._sums[name] += float(digits.cast(pl.Float64, strict=False).sum())
+                self._sums[name] += _sum(rows[name])
         self._waiting.append(rows)
+
+
+def _sum(cells: pl.Series) -> float:
+    """Of those that are numbers, with either decimal mark."""
+    numbers = cells.cast(pl.Float64, strict=False)
+    others = cells.filter(numbers.is_null()).str.replace(",", ".", literal=True)
+    return float(numbers.append(others.cast(pl.Float64, strict=False)).drop_nans().sum())
