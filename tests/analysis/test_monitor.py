@@ -184,3 +184,44 @@ def test_one_broken_segment_brings_no_alarm_on_the_others():
     counts = am.count(log, truth="y", pred="p", by=["shop", "day"])
     assert "alarm" in counts.rollup("day").monitor("day", "accuracy")["status"]
     assert set(counts.monitor("day", "accuracy").filter(status="alarm")["shop"]) == {9}
+
+
+def test_each_model_is_watched_alone_with_its_share_of_alpha():
+    log = days([20, 22] * 15 + [45] * 10).with_columns(steady=days([20, 22] * 20)["p"])
+    found = am.count(log, truth="y", models=["p", "steady"], by="day").monitor("day", "accuracy")
+    assert found.filter(model="p").drop("model").equals(watch(log, alpha=0.025))
+    assert "alarm" not in found.filter(model="steady")["status"]
+
+
+def test_a_period_has_the_interval_of_its_score():
+    counts = count(days([20, 22] * 20), by="day")
+    found, scores = counts.monitor("day", "accuracy", ci=0.8), counts.score("accuracy", ci=0.8)
+    for end in ("low", "high"):
+        assert found[end].to_list() == pytest.approx(scores[f"accuracy_{end}"].to_list())
+
+
+def test_notes_name_what_a_period_lacks():
+    log, day = days([20, 22] * 20 + [200]), pl.col("day")
+    lost = (day == 30) | ((day == 31) & (pl.int_range(pl.len()) % 5 == 0))
+    log = log.with_columns(p=pl.when(~lost).then("p"), day=pl.when(day != 5).then(day))
+    assert watch(log).drop_nulls("note").select("day", "note").rows() == [
+        (6, "after a gap of 1 period(s)"),
+        (30, "no predictions"),
+        (31, "40 rows have no prediction"),
+        (40, "far worse than any usual period"),
+        (None, "no time"),
+    ]
+
+
+def test_the_excess_is_in_units_of_weight():
+    log = days([20, 22] * 20 + [61] * 10).with_columns(w=2.5)
+    assert alarms(log, weight="w")["excess"][-1] == pytest.approx(40 * 10 * 2.5)
+
+
+def test_the_total_blames_only_the_segments_that_got_worse():
+    shop = pl.int_range(pl.len()) % 200 // 20
+    wrong = pl.int_range(pl.len()) % 20 < 2 + ((pl.col("day") >= 40) & (shop < 8))
+    noise = pl.Series(np.random.default_rng(0).random(12_000) < 0.02)
+    found = alarms(days([0] * 60).with_columns(g=shop, p=wrong | noise)).filter(day=59)
+    assert found.filter(signal="total").height
+    assert set(found["g"]) == set(range(8))

@@ -370,3 +370,68 @@ def test_damage_that_shows_never_hides_a_broken_model(seed):
     for rule in rules:
         rule |= {"inconclusive": "pass"} if "by" in rule else {}
         assert not gate(DAMAGES[kind](whole, hit), rule), rule
+
+
+def test_unanswered_rows_bar_a_diagnostic_and_not_a_number_of_rows():
+    log = without("p", SOUTH)
+    assert "no prediction for" in open_details(gate(log, {"no_diagnostics": "never_predicted"}))
+    assert gate(log, {"min_rows": 1_000})
+
+
+@pytest.mark.parametrize(
+    ("lost", "passes", "does_not"),
+    [
+        (without("p", SOUTH), 0.60, 0.63),
+        (without("y", pl.col("p") == 0), 0.52, 0.55),
+    ],
+    ids=["no prediction", "no label"],
+)
+def test_the_worst_case_is_that_every_unseen_row_is_wrong(lost, passes, does_not):
+    worst = lost.select((pl.col("p") == pl.col("y")).sum() / pl.len()).item()
+    assert passes < worst < does_not
+    rule = {"metric": "accuracy"}
+    assert gate(lost, rule | {"min": passes}, time=None)
+    assert gate(lost, rule | {"min": does_not}, time=None).status == "inconclusive"
+
+
+def test_an_unanswered_row_costs_at_worst_the_dearest_error_for_its_truth():
+    log, y = without("p", SOUTH), pl.col("y")
+    cost = pl.when(SOUTH).then(pl.max_horizontal(4 * y, 3 - y))
+    worst = log.select(cost.otherwise(am.row_cost("p", "y", COSTS, labels=range(4))).mean()).item()
+    assert gate(log, CHEAP | {"max": 1.05 * worst}, time=None)
+    assert not gate(log, CHEAP | {"max": worst}, time=None)
+
+
+def test_a_worst_case_is_found_for_a_precision():
+    log, flagged = without("p", SOUTH), pl.col("p").eq_missing(3)
+    right, wrong = flagged & (pl.col("y") == 3), (flagged | SOUTH) & (pl.col("y") != 3)
+    worst = log.select(right.sum() / (right.sum() + wrong.sum())).item()
+    rule = {"metric": "precision[3]"}
+    assert gate(log, rule | {"min": worst - 0.02}, time=None)
+    assert not gate(log, rule | {"min": worst}, time=None)
+
+
+def test_unanswered_rows_count_twice_against_a_rank():
+    log = LOG.select("region", y=pl.col("y") > 1, s=pl.when(~SOUTH).then(pl.col("p") * 1.0))
+
+    def check(least):
+        return am.gate(log, [{"metric": "roc_auc", "min": least}], truth="y", score="s")
+
+    worst = check(0).checks["value"].item() * (1 - log["s"].is_null().mean()) ** 2
+    assert check(worst - 0.02) and not check(worst)
+
+
+def test_no_alarm_forgives_a_gap_that_is_long_past():
+    assert gate(without("p", AGE.is_between(70, 75)), NO_ALARM)
+    assert not gate(without("p", AGE.is_between(76, 81)), NO_ALARM)
+
+
+def test_labels_may_be_a_week_late_and_no_more():
+    assert gate(without("y", AGE > 82), CHEAP)
+    assert "hardly any labels after 2026-03-23" in open_details(gate(without("y", AGE > 81), CHEAP))
+
+
+def test_a_segment_has_stopped_once_it_has_missed_three_days():
+    assert gate(LOG.filter(~SOUTH | (AGE <= 87)), CHEAP)
+    stopped = LOG.filter(~SOUTH | (AGE <= 86))
+    assert "after 2026-03-28 (region=south)" in open_details(gate(stopped, CHEAP))

@@ -101,3 +101,54 @@ def test_one_config_means_the_same_to_every_command(cli):
     )
     checks = json.loads(cli("gate --config c.toml --format json", 3).stdout)
     assert [check["value"] for check in checks] == [1000, 0.5]
+
+
+def test_a_result_prints_its_first_twenty_open_checks():
+    rows = log(**{f"s{at:02}": (at + 1, 0) for at in range(23)})
+    lines = repr(gate(rows, min_rows=22, by="g")).splitlines()
+    assert lines[:2] == [
+        "FAIL: 21 fail, 0 inconclusive, 2 pass",
+        "  fail: rows >= 22 (g=s00): 1 rows",
+    ]
+    assert lines[20:] == ["  fail: rows >= 22 (g=s19): 20 rows", "  ..."]
+    assert "..." not in repr(gate(rows, min_rows=21, by="g"))
+
+
+def test_junit_counts_each_kind_of_check(tmp_path):
+    rows = log(a=(1_000, 0), b=(1_000, 500), c=(10, 0), d=(10, 0), e=(2, 0))
+    rule = {"metric": "accuracy", "min": 0.9, "by": "g", "skip_below": 10}
+    result = am.gate(rows, [rule, {"min_rows": 9_999, "warn": True}], truth="y", pred="p")
+    result.write_junit(tmp_path / "j.xml")
+    suite = ElementTree.parse(tmp_path / "j.xml").find("testsuite")
+    assert [suite.get(name) for name in ("tests", "failures", "errors", "skipped")] == [*"6122"]
+    assert [(case[0].tag, case[0].get("type")) for case in suite] == [
+        ("system-out", None),
+        ("failure", "fail"),
+        *[("error", "inconclusive")] * 2,
+        ("skipped", "skipped"),
+        ("skipped", "warn"),
+    ]
+    assert result.summary == "FAIL: 1 fail, 2 inconclusive, 1 pass, 1 warn, 1 skipped"
+
+
+def test_a_breach_that_chance_allows_among_many_segments_says_what_would_settle_it():
+    def check(rows):
+        segments = {f"s{at}": (300, 0) for at in range(49)}
+        return gate(
+            log(bad=(rows, rows * 14 // 100), **segments), metric="accuracy", min=0.9, by="g"
+        )
+
+    detail = check(300).checks.filter(status="inconclusive")["detail"].item()
+    assert "chance allows that among 50 segments" in detail
+    rows = int(re.search(r"about ([\d,]+) rows", detail)[1].replace(",", ""))
+    assert (check(rows * 3 // 2).status, check(rows // 2).status) == ("fail", "inconclusive")
+    assert (
+        "too close" in gate(log(a=(100, 25)), metric="accuracy", min=0.75).checks["detail"].item()
+    )
+
+
+def test_a_relative_margin_is_of_the_size_of_a_negative_baseline():
+    row = pl.int_range(20_000)
+    rows = pl.select(y=row % 2, old=(row + (row < 15_000)) % 2, p=(row + (row < 15_500)) % 2)
+    for margin, status in (("15%", "pass"), ("5%", "fail")):  # from -0.5 to -0.55
+        assert gate(rows, "old", metric="kappa[1]", not_worse_by=margin).status == status

@@ -220,3 +220,106 @@ def test_skipped_checks_are_counted():
     assert "1 of 1 check passed, and 2 more were skipped" in first_screen(
         page_of(log, rules=[rule])
     )
+
+
+@pytest.mark.parametrize(
+    ("rule", "tone", "words"),
+    [
+        ({"min": 0.8}, "good", "Yes The gate's verdict is pass: 1 of 1 check passed."),
+        ({"min": 0.95}, "bad", "No Fails: accuracy >= 0.95, overall"),
+        ({"min": 0.895}, "unchecked", "Too little evidence to say Not settled: accuracy"),
+        ({"min": 0.95, "warn": True}, "open", "Yes, with warnings Warning: accuracy"),
+    ],
+)
+def test_each_verdict_of_the_gate_has_its_answer(rule, tone, words):
+    found = answer(
+        page_of(two_models(STEADY, STEADY), rules=[{"metric": "accuracy"} | rule]), "Does"
+    )
+    assert (found[0], found[1][: len(words)]) == (tone, words)
+
+
+def test_no_segment_is_called_fine_unless_all_were_compared():
+    fine = "No segment is worse beyond chance."
+    tone, words = answer(page_of(in_regions(), baseline="old", by="g"), "Can p replace old")
+    assert (tone, words) == (
+        "good",
+        "Yes, it is better Accuracy goes from 70.0% to 89.5%, a real improvement. "
+        f"{fine} Next: Ship p.",
+    )
+    first = pl.col("g") == 0
+    worse = pl.when(first).then(pl.int_range(pl.len()) % 200 < 80).otherwise("p")
+    for pred, tone in ((pl.when(~first).then("p"), "unchecked"), (worse, "bad")):
+        found = answer(page_of(in_regions().with_columns(p=pred), baseline="old", by="g"), "Can p")
+        assert (found[0], fine in found[1]) == (tone, False)
+
+
+def test_a_verdict_on_a_part_of_the_rows_says_so():
+    log = two_models(STEADY, [60] * 30)
+    log = log.with_columns(
+        y=pl.when(pl.Series(np.random.default_rng(0).random(6_000) < 0.5)).then("y")
+    )
+    assert "Only 50% of the rows can be scored" in answer(page_of(log, baseline="old"), "Can p")[1]
+
+
+def test_the_first_screen_says_what_it_rests_on():
+    log = two_models(STEADY, [60] * 30).with_columns(shop=pl.int_range(pl.len()) % 97)
+    log = log.with_columns(y=pl.when(pl.col("day") < date(2026, 1, 28)).then("y"))
+    page = page_of(log, baseline="old", time="day", cluster="shop", over=2, under=2)
+    for fact in (
+        "The 5,400 predictions cost 1,132 in all. 89.5% are exactly right.",
+        "Dates 1 Jan 2026 to 30 Jan 2026. Model p, against old.",
+        "Labelled 90.0% of 6,000 rows. 600 are",
+        "Rows of one shop or day are not taken as independent. “Likely” is a 95% interval.",
+        "The latest complete day, 27 Jan 2026, had 0.2 against a usual 0.21.",
+        "The 3 days from 28 Jan 2026 are incomplete, and not judged until more labels arrive.",
+    ):
+        assert fact in first_screen(page)
+    few = first_screen(page_of(log.head(1_000), time="day"))
+    assert "Rows are taken as independent; 5 periods cannot show how days differ." in few
+    assert "Too early to say" in few
+
+
+def test_days_with_no_predictions_are_not_said_to_wait_for_labels():
+    log = two_models(STEADY, STEADY)
+    log = log.with_columns(pl.when(pl.col("day") < date(2026, 1, 28)).then(pl.col("p", "y")))
+    tone, words = answer(page_of(log, time="day"), "Is anything")
+    assert (tone, "more labels arrive" in words) == ("unchecked", False)
+
+
+def test_a_quiet_page_names_what_moved_most_and_the_alarms_that_ended():
+    first = two_models(STEADY + [90] * 6 + STEADY[:16] + [20], [0] * 53).with_columns(g=0)
+    second = two_models(STEADY + STEADY[:22] + [28], [0] * 53).with_columns(g=1)
+    tone, words = answer(
+        page_of(pl.concat([first, second]), time="day", by="g", over=1, under=1), "Is anything"
+    )
+    assert (tone, words.startswith("No alarm now")) == ("good", True)
+    assert "g=1 moved most, up 33%, which is not yet an alarm." in words
+    assert "Alarms that have ended: " in words and "g=0 until " in words
+
+
+def test_a_saving_against_decisions_of_least_cost_is_never_certain():
+    rng = np.random.default_rng(0)
+    chance = rng.uniform(0, 0.7, 4_000)
+    log = pl.DataFrame({"y": rng.random(4_000) < chance, "q": chance})
+    true, biased = (
+        answer(page_of(rows, pred=None, proba="q", over=1, under=2, decide=True), "Would a fitted")
+        for rows in (log, log.with_columns(pl.col("q") + 0.3))
+    )
+    assert true[1].startswith("No On rows that")
+    assert (biased[0], biased[1].startswith("Perhaps On rows that")) == ("open", True)
+
+
+def test_no_saving_is_promised_from_a_review_queue():
+    rng = np.random.default_rng(0)
+    chance = rng.random(4_000)
+    log = pl.DataFrame({"y": rng.random(4_000) < chance, "q": chance})
+    log = log.with_columns(y=pl.when(pl.col("q") > 0.5).then("y"))
+    tone, words = answer(page_of(log, pred=None, proba="q", over=1, under=4), "Would a fitted")
+    assert (tone, words.startswith("It cannot be told")) == ("unchecked", True)
+
+
+@pytest.mark.parametrize(("least", "tone"), [(0.8, "good"), (0.95, "open")])
+def test_a_clear_leader_is_green_only_if_nothing_else_is_wrong(least, tone):
+    rules = [{"metric": "accuracy", "min": least}]
+    page = page_of(two_models(STEADY, [60] * 30), pred=None, model=["p", "old"], rules=rules)
+    assert answer(page, "Which")[0] == tone

@@ -171,6 +171,8 @@ def test_a_proxy_says_what_the_labels_are_worth_and_what_was_not_watched():
     )
     worth = re.match(r"334 labels, worth ([\d,]+)", answer(page, "What are the labels")[1])[1]
     assert int(worth.replace(",", "")) > 600
+    assert answer(page, "What are the labels")[0] == "open"
+    assert "are a random sample. Next" in answer(page, "What are the labels")[1]
     assert answer(page, "Is anything")[0] == "unchecked"
     queue = graded_log().with_columns(pl.when(pl.col("pred") != "low").then("grade"))
     page = page_of(queue, truth="grade", pred=None, proxy="pred", labels=GRADES, by="region")
