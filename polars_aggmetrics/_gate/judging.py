@@ -73,9 +73,9 @@ class Gate:
         return findings
 
     def release(self) -> None:
-        """Free what only further rules could use."""
-        for kept in (self._monitors, self._spots):
-            kept.clear()
+        """Free what only further `no_alarm` rules could use."""
+        self._monitors.clear()
+        self._spots[:] = [each for each in self._spots if not each.recent]
 
     def _demands(self, rules: Rules) -> Iterator[tuple[int, Rule, list[Demands]]]:
         each_rule, level = contents_of(rules)

@@ -1,4 +1,7 @@
-"""Tail probabilities and false discovery control, for arrays."""
+"""Tail probabilities and false discovery control, for arrays.
+
+They do without `scipy.stats`, which takes longer to import than a small comparison takes to run.
+"""
 
 from __future__ import annotations
 
@@ -15,12 +18,13 @@ def normal_tail(z: Floats) -> Floats:
 
 def benjamini_hochberg(p: Floats) -> Floats:
     """The q-value of each test. NaN is no test."""
-    q, tested = np.full(len(p), np.nan), ~np.isnan(p)
-    if tested.any():
-        q[tested] = scipy.stats.false_discovery_control(np.minimum(p[tested], 1))
+    q, tests = np.full(len(p), np.nan), np.count_nonzero(~np.isnan(p))
+    falling = np.argsort(p)[:tests][::-1]
+    q[falling] = np.minimum.accumulate(p[falling] * tests / np.arange(tests, 0, -1)).clip(max=1)
     return q
 
 
 def sign_test(up: Floats, down: Floats) -> Floats:
     """The two-sided p-value of whole counts under a fair coin: McNemar's exact test."""
-    return np.minimum(2 * scipy.stats.binom.cdf(np.minimum(up, down), up + down, 0.5), 1)
+    tail = scipy.special.betainc(np.maximum(up, down), np.minimum(up, down) + 1, 0.5)
+    return np.where(up == down, 1, np.minimum(2 * tail, 1))

@@ -48,9 +48,9 @@ def _parts(job: Job) -> dict[str, Any]:
     if not study.total.segments()["n"].item():
         return {"headline": None, "answers": [], "facts": [], "sections": [], "data": {}}
     _ = study.watched, study.findings  # the largest work comes first, while little is held
+    study.job.gate.release()
     why = Why(study)
     given, stories = answers(study, leaders, why), Stories(study, why)
-    study.job.gate.release()
     own = list(sections(study, leaders, why, stories.rows))
     return {
         "headline": headline(study),

@@ -6,6 +6,7 @@ from support import ORDERED, close, count, random_log
 
 import polars_aggmetrics as am
 from benchmarks.verdicts import false_gaps
+from polars_aggmetrics._inference.statistics import benjamini_hochberg, sign_test
 
 PAIR = {"truth": "y", "baseline": "a", "candidate": "b"}
 COSTS = am.CostMatrix.asymmetric(range(4), over=3, under=1)
@@ -198,3 +199,13 @@ def test_gaps_hold_for_all_groups_and_a_tiny_group_is_no_reference():
     log = pl.DataFrame({"g": np.repeat([*"abc"], [500, 500, 1]), "y": True, "p": right})
     found = am.count(log, truth="y", pred="p", by="g").gaps("recall").row(1, named=True)
     assert (found["reference"], found["difference_high"] < -0.3) == (0.8, True)
+
+
+def test_q_values_and_the_sign_test_are_scipys():
+    p = np.random.default_rng(0).random(40).round(1) ** 4
+    found = benjamini_hochberg(np.insert(p, 3, np.nan))
+    assert np.isnan(found[3])
+    assert np.delete(found, 3) == pytest.approx(stats.false_discovery_control(p))
+    up, down = np.array([[0, 3, 0, 5, 40], [0, 0, 1, 5, 70]], float)
+    exact = np.minimum(2 * stats.binom.cdf(np.minimum(up, down), up + down, 0.5), 1)
+    assert sign_test(up, down) == pytest.approx(exact)
