@@ -8,6 +8,7 @@ from support import count
 import polars_aggmetrics as am
 from benchmarks.weekly import caught, daily_counts, false_alarms
 from polars_aggmetrics._analysis.monitoring.evidence import Periods, _History
+from polars_aggmetrics._analysis.monitoring.monitor import Monitor
 
 
 def days(errors, rows=200, labelled=None):
@@ -225,3 +226,22 @@ def test_the_total_blames_only_the_segments_that_got_worse():
     found = alarms(days([0] * 60).with_columns(g=shop, p=wrong | noise)).filter(day=59)
     assert found.filter(signal="total").height
     assert set(found["g"]) == set(range(8))
+
+
+def test_a_shift_in_the_mix_of_predictions_needs_no_labels_either():
+    log = stormy(2, lambda rng, pred: pred | (rng.random(len(pred)) < 0.25))
+    found = alarms(log.with_columns(y=pl.when(pl.col("day") < 60).then("y")))
+    assert found.select("g", "signal").unique().rows() == [(0, "predictions")]
+
+
+def test_a_segment_is_set_against_others_rows_of_the_same_true_class():
+    day, g = np.divmod(np.arange(60_000) // 200, 5)
+    rng = np.random.default_rng(0)
+    y = rng.random(60_000) < np.where((g == 0) & (day >= 40), 0.6, 0.2)
+    log = pl.DataFrame({"day": day, "g": g, "y": y, "p": y & (rng.random(60_000) < 0.5)})
+    assert alarms(log).filter(g=0)["signal"].unique().to_list() == ["level"]
+    monitor = Monitor(
+        count(log, by=["g", "day"])._table, "day", "accuracy", None, "exclude", 28, 0.95, 0
+    )
+    (against,) = (each for each in monitor._every_signal if each.name == "segments")
+    assert abs(against.level[40:60].mean()) < 0.05

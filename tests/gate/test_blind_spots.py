@@ -435,3 +435,19 @@ def test_a_segment_has_stopped_once_it_has_missed_three_days():
     assert gate(LOG.filter(~SOUTH | (AGE <= 87)), CHEAP)
     stopped = LOG.filter(~SOUTH | (AGE <= 86))
     assert "after 2026-03-28 (region=south)" in open_details(gate(stopped, CHEAP))
+
+
+def test_a_passing_check_names_its_demand_and_the_periods_that_wait():
+    late, whole = (gate(log, NO_WORSE, NO_ALARM).checks for log in (without("y", AGE > 85), LOG))
+    assert whole["rule"][0] == "mean_cost not worse than the baseline by 0.02"
+    assert late["detail"][1].endswith("; the 4 later period(s) are incomplete")
+    assert "incomplete" not in whole["detail"][1]
+
+
+def test_a_reference_is_searched_for_uneven_labels_in_all_its_periods():
+    queue = without("y", (pl.col("p") < 3) & (AGE < 70))
+    old, new = (
+        am.count(log, truth="y", pred=pred, by="day") for log, pred in ((queue, "p"), (LOG, "old"))
+    )
+    rule = {"metric": "accuracy", "not_worse_by": 0.12}
+    assert "no labels for" in open_details(am.gate(new, [rule], baseline=old, time="day"))

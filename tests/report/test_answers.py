@@ -276,7 +276,7 @@ def test_the_first_screen_says_what_it_rests_on():
         assert fact in first_screen(page)
     few = first_screen(page_of(log.head(1_000), time="day"))
     assert "Rows are taken as independent; 5 periods cannot show how days differ." in few
-    assert "Too early to say" in few
+    assert "Too early to say That takes 9 complete days, and the log has 5." in few
 
 
 def test_days_with_no_predictions_are_not_said_to_wait_for_labels():
@@ -323,3 +323,14 @@ def test_a_clear_leader_is_green_only_if_nothing_else_is_wrong(least, tone):
     rules = [{"metric": "accuracy", "min": least}]
     page = page_of(two_models(STEADY, [60] * 30), pred=None, model=["p", "old"], rules=rules)
     assert answer(page, "Which")[0] == tone
+
+
+def test_a_reference_with_more_labels_gives_no_verdict_yet():
+    reference = two_models([60] * 30, STEADY)
+    log = two_models(STEADY, STEADY).with_columns(pl.when(pl.int_range(6_000) % 2 == 0).then("y"))
+    assert answer(page_of(log, reference=reference), "Is it better") == (
+        "unchecked",
+        "No verdict yet Labels are incomplete: 50% of these rows are scored, against 100% of the "
+        "reference. Late labels tend to differ from early ones. Next: Run it again when the labels "
+        "are in.",
+    )
