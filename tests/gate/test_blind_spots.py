@@ -451,3 +451,11 @@ def test_a_reference_is_searched_for_uneven_labels_in_all_its_periods():
     )
     rule = {"metric": "accuracy", "not_worse_by": 0.12}
     assert "no labels for" in open_details(am.gate(new, [rule], baseline=old, time="day"))
+
+
+def test_one_segments_unanswered_scores_do_not_count_against_another():
+    lost = SOUTH & (pl.col("u") < 0.5)
+    log = LOG.select("region", y=pl.col("y") > 1, s=pl.when(~lost).then(pl.col("p") * 1.0))
+    rule = {"metric": "roc_auc", "min": 0.8, "max": 0.99, "by": "region"}
+    found = am.gate(log, [rule], truth="y", score="s").checks
+    assert found["status"].to_list() == ["pass", "inconclusive", "pass"]

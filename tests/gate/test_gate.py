@@ -124,3 +124,8 @@ def test_coverage_counts_the_unscored_rows():
 def test_rules_that_cannot_be_understood_are_errors(rules, message):
     with pytest.raises(am.AggMetricsError, match=message):
         am.gate(am.count(LOG, **NAMES, by="region"), rules)
+
+
+def test_a_source_with_no_rules_is_refused_beside_others():
+    with pytest.raises(am.AggMetricsError, match="at least one"):
+        am.Rules([{"min_rows": 1}], [])
