@@ -67,6 +67,7 @@ class Signals:
 
     @cached_property
     def spread(self) -> Spread:
+        _ = self._of_the_baseline  # first, so that both models' cells are never held at once
         return spreads(self.card, 0.95, self.seed)[0]
 
     @cached_property
@@ -142,7 +143,8 @@ class Signals:
         slope = ratio(*moments).clip(0, 1.5)[self._series]
         return signal._replace(level=signal.level - slope * control, own=signal.level)
 
-    def _less_the_baseline(self) -> Signal | None:
+    @cached_property
+    def _of_the_baseline(self) -> Spread | None:
         baseline = baseline_of(self.table)
         if baseline is None or (
             self.card.metrics[0].needs != "confusion"
@@ -151,22 +153,23 @@ class Signals:
             )
         ):
             return None
-        cards = replace(self.card, table=independent(baseline)), self._on_shared_rows()
-        (old, old_noise), (new, new_noise) = (
-            _steadied(
-                self.spread if card is self.card else spreads(card, 0.95, self.seed)[0], self.worse
-            )
-            for card in cards
-        )
+        return spreads(replace(self.card, table=independent(baseline)), 0.95, self.seed)[0]
+
+    def _less_the_baseline(self) -> Signal | None:
+        if self._of_the_baseline is None:
+            return None
+        old, old_noise = _steadied(self._of_the_baseline, self.worse)
+        new, new_noise = _steadied(self._on_shared_rows(), self.worse)
         # The two models share most of their luck, by how much the history will show.
         level, noise, own = np.array([new - old, (old_noise + new_noise) / 4, new])[:, self._order]
         return Signal("baseline", Detector(1, 0.25, controlled=True), level, noise, own)
 
-    def _on_shared_rows(self) -> Scorecard:
+    def _on_shared_rows(self) -> Spread:
         table = self.table
         if not table.state.paired and table.frame[OTHERS].all():
-            return self.card
-        return replace(self.card, table=independent(on_shared_rows(table)))
+            return self.spread
+        card = replace(self.card, table=independent(on_shared_rows(table)))
+        return spreads(card, 0.95, self.seed)[0]
 
     def _prediction_mix(self, no_worse: Mask) -> Iterator[Signal]:
         """The log-odds of the usual prediction, in both directions. It needs no labels."""
