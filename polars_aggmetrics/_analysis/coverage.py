@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
-import scipy
 
 from .._counts.count_table import CountTable
 from .._counts.state import (
@@ -22,6 +21,7 @@ from .._counts.state import (
     State,
 )
 from .._definitions.arrays import ratio
+from .._inference.statistics import binomial_cdf
 
 LABELLED = pl.col(TRUTH).is_not_null()
 STRAY_SHARE = 0.01
@@ -105,8 +105,8 @@ def short_of_labels(sizes: pl.DataFrame, by: Sequence[str], state: State) -> pl.
         share = ratio(known_else, rows_else)
         short &= known < fewer ** len(by) * share * rows
         at, pooled = np.flatnonzero(short), ratio(all_known, all_rows)[short]
-        own = scipy.special.betainc(rows[at] - known[at], known[at] + 1, 1 - pooled)
-        theirs = scipy.special.betainc(known_else[at], rows_else[at] - known_else[at] + 1, pooled)
+        own = binomial_cdf(known[at], rows[at], pooled)
+        theirs = binomial_cdf(rows_else[at] - known_else[at], rows_else[at], 1 - pooled)
         short[at] = np.minimum(own, theirs) < _CHANCE / len(rows) if len(rows) else False
         lowest = np.minimum(lowest, share)
     per_row = lowest * ratio(rows, strata[ROWS].to_numpy())

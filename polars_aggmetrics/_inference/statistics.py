@@ -16,6 +16,12 @@ def normal_tail(z: Floats) -> Floats:
     return np.asarray(scipy.special.ndtr(-z), np.float64)
 
 
+def binomial_cdf(successes: Floats, trials: Floats, chance: Floats | float) -> Floats:
+    """P(X <= successes). The counts need not be whole."""
+    tail = scipy.special.betainc(trials - successes, successes + 1, 1 - chance)
+    return np.asarray(tail, np.float64)
+
+
 def benjamini_hochberg(p: Floats) -> Floats:
     """The q-value of each test. NaN is no test."""
     q, tests = np.full(len(p), np.nan), np.count_nonzero(~np.isnan(p))
@@ -26,5 +32,5 @@ def benjamini_hochberg(p: Floats) -> Floats:
 
 def sign_test(up: Floats, down: Floats) -> Floats:
     """The two-sided p-value of whole counts under a fair coin: McNemar's exact test."""
-    tail = scipy.special.betainc(np.maximum(up, down), np.minimum(up, down) + 1, 0.5)
+    tail = binomial_cdf(np.minimum(up, down), up + down, 0.5)
     return np.where(up == down, 1, np.minimum(2 * tail, 1))

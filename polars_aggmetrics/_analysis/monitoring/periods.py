@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 
 import polars as pl
-import scipy
 
 from ..._counts.count_table import CountTable
 from ..._counts.state import BLOCK, SEGMENT
 from ..._definitions.errors import AggMetricsError
+from ..._inference.statistics import binomial_cdf
 from ..coverage import row_kinds
 
 _SHORT = 0.98
@@ -75,7 +75,7 @@ def _with_arrivals(periods: pl.DataFrame) -> pl.DataFrame:
         share=share, usual=share.fill_nan(None).quantile(0.75, "higher").over("series")
     )
     known, rows, usual = (periods[name].to_numpy() for name in ("labelled", "rows", "usual"))
-    short = pl.Series(scipy.special.betainc(rows - known, known + 1, 1 - _SHORT * usual) < _CHANCE)
+    short = pl.Series(binomial_cdf(known, rows, _SHORT * usual) < _CHANCE)
 
     def is_matched_by_the_next(count: int) -> pl.Expr:
         later = [pl.col(name).rolling_sum(count).shift(-count) for name in ("labelled", "rows")]
